@@ -1,0 +1,5 @@
+import sys
+
+from kpack_pkg.cli.main import main
+
+sys.exit(main())

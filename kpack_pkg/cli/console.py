@@ -1,0 +1,89 @@
+"""Messages, progress and tables. Whatever a file is called, it reaches the terminal as text."""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+from collections.abc import Sequence
+
+from kpack_pkg.errors import shown
+from kpack_pkg.reporter import Reporter
+
+_REDRAW_SECONDS = 0.1
+_LOG_SECONDS = 30
+
+
+class Console(Reporter):
+    """Results go to standard output, and all else to standard error."""
+
+    def __init__(self, program: str) -> None:
+        self._program = program
+        self._on_terminal = sys.stderr.isatty()
+        self._step = ""
+        self._due = 0.0
+        self._bar_shown = False
+
+    def _tell(self, message: str) -> None:
+        self._clear_bar()
+        lines = "\n".join(map(shown, message.split("\n")))
+        print(f"{self._program}: {lines}", file=sys.stderr, flush=True)
+
+    def _clear_bar(self) -> None:
+        if self._bar_shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            self._bar_shown = False
+
+    def error(self, message: str) -> None:
+        self._tell(f"error: {message}")
+
+    def warn(self, message: str) -> None:
+        self._tell(f"warning: {message}")
+
+    def note(self, message: str) -> None:
+        self._tell(message)
+
+    def progress(self, step: str, done: int, total: int) -> None:
+        now, new = time.monotonic(), step != self._step
+        if new or now >= self._due:
+            self._step = step
+            self._due = now + (_REDRAW_SECONDS if self._on_terminal else _LOG_SECONDS)
+            share = f"{done / total:4.0%} of {size(total)}"
+            if self._on_terminal:
+                bar = "#" * (24 * done // total)
+                print(f"\r{step} [{bar:24}] {share}\x1b[K", end="", file=sys.stderr, flush=True)
+                self._bar_shown = True
+            else:
+                self._tell(f"{step} {size(total)} of device code" if new else f"{step}: {share}")
+        if done == total:
+            self._step = ""
+            self._clear_bar()
+
+
+def size(count: int) -> str:
+    """In powers of 1000, as apt prints them."""
+    if count < 1000:
+        return f"{count} B"
+    scaled = float(count)
+    for unit in ("kB", "MB", "GB", "TB"):
+        scaled /= 1000
+        if scaled < 999.95 or unit == "TB":
+            break
+    return f"{scaled:.1f} {unit}"
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"
+
+
+def print_table(rows: Sequence[Sequence[object]], align: str, indent: str = "") -> None:
+    """`align` has a `<` or `>` for each column."""
+    cells = [[shown(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    for row in cells:
+        padded = (f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths))
+        print(indent + "  ".join(padded).rstrip())
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))

@@ -1,0 +1,92 @@
+"""kpack-pkg extract"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+from kpack_pkg.atomic import replacing
+from kpack_pkg.cli import output
+from kpack_pkg.cli.console import Console
+from kpack_pkg.errors import KpackError, UsageError, blame, shown
+from kpack_pkg.formats.archive import Archive, Kernel
+from kpack_pkg.formats.marker import split_key
+from kpack_pkg.region import open_region
+
+_DEFAULT_NAME = "{name}.{index}.{arch}.hsaco"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("archive", metavar="ARCHIVE", help="a .kpack file")
+    parser.add_argument(
+        "binary", nargs="?", metavar="BINARY", help="as `list` shows it; #n may be left off"
+    )
+    parser.add_argument("arch", nargs="?", metavar="ARCH", help="a target, such as gfx90a:xnack-")
+    parser.add_argument("--all", action="store_true", help="write every code object")
+    parser.add_argument("--target", metavar="ARCH", help="with --all: only this target's")
+    output.add_options(parser)
+
+
+def run(args: argparse.Namespace, console: Console) -> int:
+    if args.all:
+        wrong = args.arch or (args.binary and args.target)
+    else:
+        wrong = args.arch is None or args.target
+    if wrong:
+        raise UsageError("give either BINARY and ARCH, or --all with at most one target")
+    settings = output.Output.of(args)
+    with blame(args.archive):
+        region = open_region(args.archive)
+        archive = Archive(region)
+        if args.all:
+            kernels = _of_target(archive, args.target or args.binary)
+        else:
+            kernels = [archive.find(args.binary, args.arch)]
+
+    def chunks(kernel: Kernel) -> Iterator[bytes]:
+        with blame(f"{args.archive}: {kernel.key} for {kernel.target}"):
+            yield from archive.stream(region, kernel)
+
+    if settings.file == "-" and not args.all:
+        sys.stdout.buffer.writelines(chunks(kernels[0]))
+        return 0
+    paths = _paths(settings, kernels, args.archive)
+    with ExitStack() as renames:  # all files appear together, or none does
+        for path, kernel in paths.items():
+            temporary = renames.enter_context(replacing(path))
+            with open(temporary, "wb") as file:
+                file.writelines(chunks(kernel))
+    for path, kernel in paths.items():
+        print(f"{shown(path)}: {kernel.size} bytes")
+    return 0
+
+
+def _of_target(archive: Archive, target: str | None) -> list[Kernel]:
+    rows = archive.rows()
+    chosen = [row for row in rows if target in (None, row.target, row.target.split(":")[0])]
+    if target and not chosen:
+        held = ", ".join(sorted({row.target for row in rows}))
+        raise KpackError(f"it has no code for {shown(target)}; it has: {shown(held)}")
+    return chosen
+
+
+def _paths(settings: output.Output, kernels: list[Kernel], archive: str) -> dict[str, Kernel]:
+    paths: dict[str, Kernel] = {}
+    names = {split_key(kernel.key)[0] for kernel in kernels}
+    short = len({os.path.basename(name) for name in names}) == len(names)
+    for kernel in kernels:
+        name, index = split_key(kernel.key)
+        name = os.path.basename(name) if short else name
+        path = settings.path(_DEFAULT_NAME, name, kernel.target, max(index, 0))
+        output.refuse_overwriting(path, [archive])
+        other = paths.setdefault(os.path.normpath(path), kernel)
+        if other is not kernel:
+            raise KpackError(
+                f"{shown(path)}: both {shown(other.key)} for {shown(other.target)} and "
+                f"{shown(kernel.key)} for {shown(kernel.target)} would be written there; "
+                "put {name}, {index} and {arch} in -o"
+            )
+    return paths

@@ -1,0 +1,82 @@
+"""Pick the verb, and turn errors into one message and an exit status."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Collection, Sequence
+from importlib import import_module
+
+from kpack_pkg import __version__
+from kpack_pkg.cli.console import Console
+from kpack_pkg.errors import KpackError, UsageError, shown
+
+VERBS = {
+    "scan": "show what device code files hold, and what a split would save",
+    "offload": "move a tree's device code into one archive per processor",
+    "verify": "check an offloaded tree against its archives",
+    "repair": "mend the layout of binaries that other tools rewrote",
+    "list": "show what an archive holds",
+    "extract": "write code objects out of an archive",
+    "control": "declare the device packages in debian/control",
+}
+# What dh_kpack and the RPM macros call. These may change between releases.
+_PRIVATE_VERBS = ("dh", "rpm")
+
+
+def build_parser(verbs: Collection[str] = tuple(VERBS)) -> argparse.ArgumentParser:
+    """Only the modules of `verbs` are imported: start-up time counts."""
+    parser = argparse.ArgumentParser(
+        prog="kpack-pkg",
+        description="Split HIP fat binaries into a host package and one package per GPU.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"kpack-pkg {__version__}")
+    commands = parser.add_subparsers(dest="verb", metavar="COMMAND", required=True)
+    for verb, summary in VERBS.items():
+        commands.add_parser(verb, help=summary, description=summary, allow_abbrev=False)
+    for verb in verbs:
+        if verb in _PRIVATE_VERBS:
+            commands.add_parser(verb, allow_abbrev=False)
+        if verb in commands.choices:
+            module = import_module(f"kpack_pkg.cli.{verb}")
+            module.configure(commands.choices[verb])
+            commands.choices[verb].set_defaults(run=module.run)
+    return parser
+
+
+def _terminate(number: int, _frame: object) -> None:
+    raise SystemExit(128 + number)  # unwinding rolls the tree back
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else list(argv)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    args = build_parser(words[:1]).parse_args(words)
+    console = Console(getattr(args, "program", "kpack-pkg"))
+    signal.signal(signal.SIGTERM, _terminate)
+    try:
+        status: int = args.run(args, console)
+        sys.stdout.flush()
+        return status
+    except KpackError as error:
+        console.error(str(error))
+        return 2 if isinstance(error, UsageError) else 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        name = f"{shown(error.filename)}: " if isinstance(error.filename, str) else ""
+        console.error(f"{name}{error.strerror or error}")
+        return 1
+    except MemoryError:
+        console.error("out of memory; try fewer jobs or a lower compression level")
+        return 1
+    except KeyboardInterrupt:
+        console.error("interrupted")
+        return 128 + signal.SIGINT

@@ -1,0 +1,94 @@
+"""kpack-pkg offload"""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections import Counter
+from typing import Any
+
+from kpack_pkg.cli import options
+from kpack_pkg.cli.console import Console, counted, print_json, print_table, size
+from kpack_pkg.errors import shown
+from kpack_pkg.offload.engine import offload
+from kpack_pkg.offload.outcome import Outcome
+from kpack_pkg.offload.request import Tuning, tree_request
+from kpack_pkg.targets import sort_names
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("tree", metavar="TREE", help="a staged install tree, changed in place")
+    parser.add_argument("--name", required=True, help="archives are called NAME_<processor>.kpack")
+    parser.add_argument(
+        "-d",
+        "--output-dir",
+        metavar="OUT",
+        help="put each processor's files under OUT/<processor>/ (default: into TREE)",
+    )
+    parser.add_argument(
+        "--archive-dir",
+        default=".kpack",
+        metavar="DIR",
+        help="the archives' folder within the tree (default: .kpack)",
+    )
+    options.add_packing(parser)
+    parser.add_argument(
+        "-X",
+        "--exclude",
+        action="append",
+        default=[],
+        metavar="ITEM",
+        help="leave alone the files that have ITEM anywhere in their path",
+    )
+    parser.add_argument("--dry-run", action="store_true", help="show the plan and change nothing")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def tuning_of(args: argparse.Namespace) -> Tuning:
+    values: Any = options.given(args, *Tuning._fields)
+    return Tuning(**values)
+
+
+def run(args: argparse.Namespace, console: Console) -> int:
+    request = tree_request(
+        args.tree,
+        args.name,
+        tuning_of(args),
+        args.archive_dir,
+        args.output_dir,
+        args.exclude,
+        args.loose_files is not False,
+        args.loose_pattern or (),
+    )
+    outcome = offload(request, console, args.dry_run)
+    if args.json:
+        fields = {
+            name: [item._asdict() if isinstance(item, tuple) else item for item in items]  # type: ignore[attr-defined]
+            for name, items in outcome._asdict().items()
+        }
+        print_json({"schema": 1, "dry_run": args.dry_run, **fields})
+    else:
+        print_outcome(outcome, args.dry_run)
+    return 0
+
+
+def print_outcome(outcome: Outcome, dry_run: bool = False) -> None:
+    rows: list[tuple[str, str, str]] = []
+    if outcome.binaries:
+        rows.append(("binary", "before", "after"))
+        rows += ((b.path, size(b.original_size), size(b.new_size)) for b in outcome.binaries)
+        rows.append(("archive", "code", "size"))
+        rows += (
+            (os.path.basename(a.path), size(a.original_size), size(a.size) if a.size else "-")
+            for a in outcome.archives
+        )
+        print_table(rows, "<>>")
+    loose = Counter(item.processor for item in outcome.loose_files)
+    for processor in sort_names(loose):
+        print(f"{processor}: {counted(loose[processor], 'loose kernel file')}")
+    for path in outcome.repaired:
+        print(f"{shown(path)}: {'needs repair' if dry_run else 'repaired'}")
+    if not (rows or loose or outcome.repaired):
+        print("no device code to move")
+    if dry_run:
+        print("dry run: nothing was changed")

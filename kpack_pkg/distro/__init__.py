@@ -1,0 +1,1 @@
+"""Front ends that turn an offload into distribution packages."""

@@ -1,0 +1,1 @@
+"""The Debian front end, behind dh_kpack and `kpack-pkg control`."""

@@ -1,0 +1,1 @@
+"""The RPM front end, behind the macros."""

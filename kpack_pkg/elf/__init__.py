@@ -1,0 +1,1 @@
+"""Reading, laying out, writing and checking host ELF files."""

@@ -1,0 +1,90 @@
+"""Rule 2: room for the program header table right after the ELF header."""
+
+from __future__ import annotations
+
+from itertools import takewhile
+
+from kpack_pkg.elf import constants as c
+from kpack_pkg.elf.draft import Draft, Part
+from kpack_pkg.elf.rules import share_page
+from kpack_pkg.errors import UnsupportedError
+
+
+def map_file_header(draft: Draft) -> None:
+    """Make the first segment start at the ELF header."""
+    first = min(draft.image.loads, key=lambda load: load.p_vaddr)
+    if not first.p_offset <= min(first.p_vaddr, draft.page) or (
+        (first.p_vaddr - first.p_offset) % draft.loads[0].align
+    ):
+        raise UnsupportedError("its first segment does not map the ELF header")
+    draft.loads[0].start = first.p_vaddr - first.p_offset
+
+
+def make_room(draft: Draft, entries: int) -> None:
+    """Clear the space that a table of `entries` needs.
+
+    Notes and .interp slide up, so that the build ID stays in the first page, and
+    by no more than the table needs, as objcopy warns of a gap. A loader table
+    behind them is evicted to pay for it. A large one would cost the file its size,
+    so then it slides too and a smaller one goes.
+    """
+    codec = draft.image.codec
+    first = draft.loads[0]
+    table_end = first.start + codec.file_header.size + entries * codec.segment.size
+    parts = draft.mapped(first)
+    run = list(takewhile(lambda part: _can_slide(draft, part), parts))
+    shift = c.align_up(
+        max(table_end - parts[0].start, 0) if parts else 0,
+        max([1, *(part.header.sh_addralign for part in run)]),
+    )
+    options = []
+    for count in range(len(run) + 1):
+        frontier = run[count - 1].end + shift if count else table_end
+        displaced = list(takewhile(lambda part, to=frontier: part.start < to, parts[count:]))  # type: ignore[misc]
+        if all(map(draft.is_table, displaced)) and _can_reach(draft, frontier):
+            cost = sum(part.header.sh_size for part in displaced)
+            options.append((max(cost, draft.page // 4), count, frontier, displaced))
+    if options:
+        _, count, frontier, displaced = min(options, key=lambda option: option[:2])
+    else:
+        count, displaced = len(run), []
+        shift, frontier = _leapfrog(draft, run, parts, table_end)
+    for part in displaced:
+        draft.evict(part)
+    for part in run[:count]:
+        draft.vacated.append(part.origin.addresses)
+        part.move_to(part.start + shift)
+    if frontier > first.file_end:
+        first.resize(frontier)
+
+
+def _can_slide(draft: Draft, part: Part) -> bool:
+    # .dynamic is among them only where patchelf has already moved it.
+    return (
+        part.header.sh_type in (c.SHT_NOTE, c.SHT_DYNAMIC)
+        or part.origin.name == ".interp"
+        or draft.is_table(part)
+    )
+
+
+def _can_reach(draft: Draft, address: int) -> bool:
+    first = draft.loads[0]
+    following = draft.following(first)
+    return address <= first.file_end or (
+        first.end == first.file_end
+        and not (following and share_page(address, following.start, draft.page))
+    )
+
+
+def _leapfrog(draft: Draft, run: list[Part], parts: list[Part], table_end: int) -> tuple[int, int]:
+    """A static program has no table to evict: move its notes to the end of the first segment."""
+    first = draft.loads[0]
+    if run and all(part.start >= table_end for part in parts[len(run) :]):
+        shift = c.align_up(first.end - run[0].start, 64)
+        frontier = run[-1].end + shift
+        if _can_reach(draft, frontier) and frontier <= first.start + draft.page:
+            return shift, frontier
+    raise UnsupportedError(
+        "there is no room to grow its program header table; "
+        "link it dynamically, or with ld.bfd and -z separate-code"
+    )

@@ -1,0 +1,155 @@
+"""Pointers in a host binary, however its linker chose to store them."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from kpack_pkg.elf import constants as c
+from kpack_pkg.elf.headers import Section
+from kpack_pkg.elf.image import Image, rows
+from kpack_pkg.errors import UnsupportedError
+from kpack_pkg.region import CHUNK, Region
+
+RELA = struct.Struct("<QQq")
+WORD = struct.Struct("<Q")
+
+
+class Machine(NamedTuple):
+    name: str
+    relative: int  # the relocation type for load base + addend
+    absolute: int  # and for symbol + addend
+    thread_local: Collection[int]  # types whose value is no address
+
+
+_MACHINES = {
+    c.EM_X86_64: Machine("x86-64", 8, 1, (*range(16, 24), 36)),
+    c.EM_AARCH64: Machine("aarch64", 1027, 257, range(1028, 1032)),
+    c.EM_PPC64: Machine("ppc64le", 22, 38, range(67, 79)),
+    c.EM_RISCV: Machine("riscv64", 3, 2, range(6, 13)),
+}
+
+
+def is_supported(image: Image) -> bool:
+    return image.header.e_machine in _MACHINES and image.codec.wide and image.codec.order == "<"
+
+
+def machine_of(image: Image) -> Machine:
+    codec = image.codec
+    if not is_supported(image):
+        raise UnsupportedError(
+            f"it is a {64 if codec.wide else 32}-bit "
+            f"{'little' if codec.order == '<' else 'big'}-endian binary for ELF machine "
+            f"{image.header.e_machine}, and only 64-bit little-endian "
+            f"{', '.join(known.name for known in _MACHINES.values())} hosts are supported"
+        )
+    if any(section.header.is_alloc for section in image.of_type(c.SHT_REL)):
+        raise UnsupportedError("it has REL relocations, which its machine's ABI does not use")
+    return _MACHINES[image.header.e_machine]
+
+
+class Relocation(NamedTuple):
+    address: int  # of the word that the loader fills in
+    target: int | None  # None where another file defines the symbol
+    type: int
+    record: int | None  # file offset of its RELA entry; None in a packed (RELR) table
+
+
+def relocations(image: Image, at: Collection[int], into: range) -> Iterator[Relocation]:
+    """Yield the dynamic relocations that fill in an address of `at` or point into `into`."""
+    machine = machine_of(image)
+    for section in image.of_type(c.SHT_RELA):
+        if section.header.is_alloc:
+            yield from _explicit(image, machine, section, at, into)
+    for section in image.of_type(c.SHT_RELR):
+        for address in _unpack_relr(image.table(section)):
+            target = read_word(image, address)
+            if address in at or (target is not None and target in into):
+                yield Relocation(address, target, machine.relative, None)
+
+
+def _explicit(
+    image: Image, machine: Machine, section: Section, at: Collection[int], into: range
+) -> Iterator[Relocation]:
+    values: dict[int, int | None] = {0: 0}
+    record = section.header.sh_offset - RELA.size
+    for chunk in image.content(section).chunks(RELA.size << 14):
+        for address, info, addend in rows(RELA, chunk):
+            record += RELA.size
+            index, kind = info >> 32, info & 0xFFFFFFFF
+            if index not in values:
+                symbol = image.symbol(image.linked(section), index)
+                values[index] = symbol.st_value if symbol.st_shndx else None
+            value = values[index]
+            target = None if value is None else value + addend
+            if kind and (
+                address in at
+                or (target is not None and target in into and kind not in machine.thread_local)
+            ):
+                yield Relocation(address, target, kind, record)
+
+
+def _unpack_relr(table: bytes) -> Iterator[int]:
+    address = 0
+    for (word,) in rows(WORD, table):
+        if word & 1:  # a bitmap over the 63 words that follow
+            yield from (address + 8 * bit for bit in range(63) if word >> (bit + 1) & 1)
+            address += 8 * 63
+        else:
+            yield word
+            address = word + 8
+
+
+def read_word(image: Image, address: int) -> int | None:
+    offset = image.offset_of(address, WORD.size)
+    return None if offset is None else int(image.region.unpack(WORD, offset, "a pointer")[0])
+
+
+# lea disp32(%rip), %reg; and in a fixed-address program also mov $imm32, %reg.
+_X86_LEA = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
+_X86_MOV = re.compile(rb"(?=[\xb8-\xbf](....))", re.DOTALL)
+_NEAR = 256
+
+
+def unrelocated_references(image: Image, starts: Collection[int]) -> Iterator[int]:
+    """Yield the addresses of data and x86-64 code that hold one of `starts` with no relocation.
+
+    Nothing marks these as pointers, so only a close match counts: any wider net
+    would catch ordinary numbers.
+    """
+    fixed = image.header.e_type == c.ET_EXEC
+    for section in image.of_type(c.SHT_PROGBITS):
+        header = section.header
+        if not header.is_alloc or section.name == c.FATBIN_SECTION:
+            continue
+        content = image.content(section)
+        if not header.sh_flags & c.SHF_EXECINSTR:
+            if fixed:
+                reach = _NEAR if header.sh_flags & c.SHF_WRITE else 1
+                yield from _in_data(content, header.sh_addr, starts, reach)
+        elif image.header.e_machine == c.EM_X86_64:
+            yield from _in_x86_code(content, header.sh_addr, starts, fixed)
+
+
+def _in_data(content: Region, address: int, starts: Collection[int], reach: int) -> Iterator[int]:
+    wanted = {start + step for start in starts for step in range(reach)}
+    for offset in range(-address % WORD.size, content.size, CHUNK):
+        for index, (word,) in enumerate(rows(WORD, content.peek(CHUNK, offset))):
+            if word in wanted:
+                yield address + offset + index * WORD.size
+
+
+def _in_x86_code(
+    content: Region, address: int, starts: Collection[int], fixed: bool
+) -> Iterator[int]:
+    for offset in range(0, content.size, CHUNK):
+        code = content.peek(CHUNK + 6, offset)  # an instruction may straddle two chunks
+        base = address + offset
+        for match in _X86_LEA.finditer(code):
+            if base + match.end() + int.from_bytes(match[1], "little", signed=True) in starts:
+                yield base + match.start()
+        for match in _X86_MOV.finditer(code) if fixed else ():
+            if int.from_bytes(match[1], "little") in starts:
+                yield base + match.start()

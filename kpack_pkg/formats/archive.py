@@ -1,0 +1,169 @@
+"""Reading .kpack archives, ours or another tool's."""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from kpack_pkg import limits
+from kpack_pkg.errors import FormatError, KpackError, LimitError, UnsupportedError, shown
+from kpack_pkg.formats import codecs
+from kpack_pkg.formats.marker import split_key
+from kpack_pkg.formats.packed import expect, expect_list, unpack_map
+from kpack_pkg.region import Region
+
+MAGIC = b"KPAK"
+VERSION = 1
+HEADER = struct.Struct("<4sIQ")
+LENGTH = struct.Struct("<I")
+SCHEMES = {"zstd": "zstd-per-kernel", "none": "none"}
+
+
+class Kernel(NamedTuple):
+    """One row of the table of contents."""
+
+    key: str
+    target: str
+    ordinal: int
+    size: int
+
+
+class Blob(NamedTuple):
+    """Where an ordinal's bytes are stored."""
+
+    offset: int
+    size: int
+    crc32: int | None = None
+
+
+class Archive:
+    """An archive's table of contents. Payloads are read on demand from a region of its file."""
+
+    def __init__(self, region: Region) -> None:
+        if region.peek(4) != MAGIC:
+            raise FormatError("not a kpack archive: it does not start with KPAK")
+        _, version, toc_offset = region.unpack(HEADER, 0, "the archive's header")
+        if version != VERSION:
+            raise UnsupportedError(f"the archive has version {version}; we read version {VERSION}")
+        table = region.sub(toc_offset, what="the table of contents")
+        if table.size > limits.TOC_BYTES:
+            raise LimitError(f"the table of contents is past the limit of {limits.TOC_BYTES} bytes")
+        self._fields = fields = unpack_map(table.read(), "the table of contents")
+        self._payload_end: int = toc_offset
+        self._blobs: list[Blob] | None = None
+        self.group_name = expect(fields.get("group_name", ""), str, "group_name")
+        self.family = expect(fields.get("gfx_arch_family", ""), str, "gfx_arch_family")
+        self.targets = expect_list(fields.get("gfx_arches"), str, "gfx_arches")
+        scheme = fields.get("compression_scheme", "none")
+        if scheme not in SCHEMES.values():
+            raise UnsupportedError(f"the archive's compression scheme {scheme!r} is unknown")
+        self.compression = "none" if scheme == "none" else "zstd"
+        self.toc: dict[str, dict[str, dict[str, Any]]] = expect(fields.get("toc"), dict, "toc")
+        self.kernels = {
+            (key, target): self._kernel(region, key, target, entry)
+            for key, entries in self.toc.items()
+            for target, entry in expect(entries, dict, "a row of the toc").items()
+        }
+
+    def _kernel(self, region: Region, key: object, target: object, entry: object) -> Kernel:
+        fields = expect(entry, dict, "an entry of the toc")
+        ordinal = expect(fields.get("ordinal"), int, "an entry's ordinal")
+        size = fields.get("original_size")
+        if size is None and self.compression == "none":  # the loader needs none here
+            size = self.blob(region, ordinal).size
+        return Kernel(
+            expect(key, str, "a key of the toc"),
+            expect(target, str, "a target of the toc"),
+            ordinal,
+            expect(size, int, "an entry's original_size"),
+        )
+
+    def rows(self) -> list[Kernel]:
+        return sorted(self.kernels.values(), key=lambda row: (split_key(row.key), row.target))
+
+    def blobs(self, region: Region) -> list[Blob]:
+        if self._blobs is None:
+            payload = region.sub(0, self._payload_end)
+            plain = self.compression == "none"
+            self._blobs = self._plain_blobs(payload) if plain else self._frames(payload)
+        return self._blobs
+
+    def blob(self, region: Region, ordinal: int) -> Blob:
+        blobs = self.blobs(region)
+        if ordinal >= len(blobs):
+            raise FormatError(f"damaged: the toc names object {ordinal} of only {len(blobs)}")
+        return blobs[ordinal]
+
+    def _plain_blobs(self, payload: Region) -> list[Blob]:
+        blobs = []
+        for fields in expect_list(self._fields.get("blobs"), dict, "blobs"):
+            offset = expect(fields.get("offset"), int, "a blob's offset")
+            size = expect(fields.get("size"), int, "a blob's size")
+            payload.sub(offset, size, "a code object")
+            blobs.append(Blob(offset, size, fields.get("crc32")))
+        return blobs
+
+    def _frames(self, payload: Region) -> list[Blob]:
+        start = expect(self._fields.get("zstd_offset"), int, "zstd_offset")
+        size = expect(self._fields.get("zstd_size"), int, "zstd_size")
+        area = payload.sub(start, size, "the zstd area")
+        (count,) = area.unpack(LENGTH, 0, "the zstd area")
+        if count > limits.FRAMES or size > limits.ZSTD_AREA_BYTES:
+            raise LimitError(
+                f"the zstd area has {count} frames in {size} bytes, past the loader's limit "
+                f"of {limits.FRAMES} frames or {limits.ZSTD_AREA_BYTES} bytes"
+            )
+        blobs = []
+        at = LENGTH.size
+        for _ in range(count):
+            (length,) = area.unpack(LENGTH, at, "a frame's length")
+            at += LENGTH.size
+            area.sub(at, length, "a zstd frame")
+            blobs.append(Blob(start + at, length))
+            at += length
+        return blobs
+
+    def stream(self, region: Region, kernel: Kernel) -> Iterator[bytes]:
+        """Yield a code object. A bad checksum raises after the last chunk."""
+        if kernel.size > limits.OBJECT_BYTES:
+            raise LimitError(
+                f"a code object has {kernel.size} bytes, "
+                f"past the loader's limit of {limits.OBJECT_BYTES}"
+            )
+        blob = self.blob(region, kernel.ordinal)
+        stored = region.sub(blob.offset, blob.size)
+        if self.compression == "zstd":
+            yield from codecs.decompress("zstd", stored, kernel.size)
+            return
+        if blob.size != kernel.size:
+            raise FormatError(f"damaged: {blob.size} bytes are stored of {kernel.size}")
+        checked = blob.crc32 is not None
+        crc = 0
+        for chunk in stored.chunks():
+            crc = zlib.crc32(chunk, crc) if checked else 0
+            yield chunk
+        if checked and crc != blob.crc32:
+            raise FormatError("damaged: a code object does not match its checksum")
+
+    def find(self, binary: str, target: str) -> Kernel:
+        """Look a kernel up as a person would name it, or raise and list what is there."""
+        names = [binary, binary[2:]] if binary.startswith("./") else [binary]
+        keys = [name for name in names if name in self.toc][:1] or [
+            key for key in self.toc if split_key(key)[0] in names or key == f"./{binary}"
+        ]
+        if not keys:
+            raise KpackError(f"it has no binary {shown(binary)}; it holds:{_listing(self.toc)}")
+        if len(keys) > 1:
+            raise KpackError(f"{shown(binary)} has several wrappers; name one:{_listing(keys)}")
+        if (keys[0], target) not in self.kernels:
+            raise KpackError(
+                f"{shown(keys[0])} has no code for {shown(target)}; "
+                f"it has:{_listing(self.toc[keys[0]])}"
+            )
+        return self.kernels[keys[0], target]
+
+
+def _listing(names: dict[str, Any] | list[str]) -> str:
+    return "".join(f"\n  {shown(name)}" for name in sorted(names, key=split_key)) or " nothing"

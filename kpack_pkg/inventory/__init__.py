@@ -1,0 +1,1 @@
+"""What `kpack-pkg scan` reports."""

@@ -1,0 +1,75 @@
+"""Bring binaries that other tools left behind under layout rules 1 to 3."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from kpack_pkg.elf import headers, rules
+from kpack_pkg.elf.image import Image
+from kpack_pkg.elf.rewrite import plan_repair
+from kpack_pkg.errors import KpackError, blame, shown
+from kpack_pkg.offload import tree
+from kpack_pkg.offload.engine import stage_binaries
+from kpack_pkg.offload.plan import refuse_scratch
+from kpack_pkg.offload.survey import Repair
+from kpack_pkg.offload.transaction import Transaction, locked, recover
+from kpack_pkg.reporter import Reporter
+
+
+class Faulty(NamedTuple):
+    path: str
+    faults: list[str]
+
+
+def repair(paths: Sequence[str], reporter: Reporter, check: bool, jobs: int) -> list[Faulty]:
+    """Return the binaries that break a rule, having mended them all unless `check`."""
+    for path in paths:
+        with blame(path):
+            os.lstat(path)
+            if os.path.islink(path):
+                raise KpackError("it is a symlink, and those are never followed; name its target")
+    roots = sorted(
+        {os.path.realpath(path if os.path.isdir(path) else os.path.dirname(path)) for path in paths}
+    )
+    with ExitStack() as locks:
+        for root in roots:
+            locks.enter_context(locked(root, reporter, shared=check))
+        if not check:
+            recover(roots[0], [os.path.join(root, "") for root in roots], reporter)
+        found, repairs = [], []
+        for file in _binaries(paths):
+            with blame(file.path):
+                region = file.open()
+                image = Image.parse(region) if headers.is_elf(region.peek(16)) else None
+                if not image or not rules.is_linux_program(image):
+                    continue
+                if faults := rules.layout_faults(image):
+                    found.append(Faulty(file.path, faults))
+                    if not check:
+                        repairs.append(Repair(_absolute(file, reporter), plan_repair(image)))
+        with Transaction(roots[0]) as transaction:
+            stage_binaries(transaction, repairs, jobs)
+    return found
+
+
+def _binaries(paths: Sequence[str]) -> list[tree.File]:
+    names = {}
+    for path in paths:
+        if os.path.isdir(path):
+            listing = tree.list_tree(path)
+            refuse_scratch(listing)
+            found = tree.starting_with(path, listing.files, (headers.MAGIC,))
+            inside = [os.path.join(path, name) for name in found]
+        else:
+            inside = [path]
+        names.update({os.path.realpath(name): name for name in inside})
+    return tree.group_links("", sorted(names.values()))
+
+
+def _absolute(file: tree.File, reporter: Reporter) -> tree.File:
+    if file.status.st_nlink > len(file.paths):
+        reporter.warn(f"{shown(file.path)}: its hard links outside these paths stay as they were")
+    return file._replace(paths=tuple(map(os.path.realpath, file.paths)))

@@ -1,0 +1,272 @@
+"""Change many files so that an error, or the run after a kill, can undo it all.
+
+Every step is logged to a journal in the tree before it is taken. Replaced files
+live on as hard links until the journal says `done`.
+"""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import json
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from kpack_pkg.errors import KpackError, blame, shown
+from kpack_pkg.offload.metadata import copy_metadata
+from kpack_pkg.offload.tree import SCRATCH_PREFIX
+from kpack_pkg.region import open_region, write_at
+from kpack_pkg.reporter import Reporter
+
+JOURNAL = SCRATCH_PREFIX + "journal"
+
+
+class _Step(NamedTuple):
+    """`action` is one of:
+
+    enter   the folder had `values` as mode, atime and mtime
+    mkdir   the folder is ours
+    temp    the file is ours
+    add     a new file, with `values` as size and mtime
+    swap    the same, over a file that is kept as `backup`
+    remove  the file is kept as `backup`
+    prune   the folder goes at the end, if empty
+    done    nothing is to be undone
+    """
+
+    action: str
+    path: str = "."  # relative to the tree, which may be moved after a kill
+    backup: str = ""
+    values: Sequence[int] = ()
+
+
+@contextmanager
+def locked(root: str, reporter: Reporter, shared: bool = False) -> Iterator[None]:
+    """Lock the folder itself: that leaves no file, and ends with the process."""
+    with blame(root):
+        fd = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        try:
+            fcntl.flock(fd, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            reporter.note(f"waiting for another run on {shown(root)}")
+            fcntl.flock(fd, mode)
+        yield
+    finally:
+        os.close(fd)
+
+
+class Transaction:
+    """Use it as a context manager, with the tree locked: leaving without an error commits."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._steps: list[_Step] = []
+        self._journal = -1
+        self._journal_size = 0
+        self._entered: set[str] = set()
+        self._renames: list[tuple[str | None, str]] = []
+        self._copies: dict[tuple[int, int], str] = {}
+        self._token = os.urandom(4).hex()
+
+    def __enter__(self) -> Transaction:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        try:
+            if error is None and self._steps:
+                self._commit()
+        finally:
+            if self._journal >= 0:
+                os.close(self._journal)
+            if self._steps:
+                _settle(self._root, self._steps)
+
+    def _log(self, action: str, path: str, backup: str = "", values: Sequence[int] = ()) -> None:
+        step = _Step(action, os.path.relpath(path, self._root), backup, values)
+        if action != "done":  # which counts only once it is written
+            self._steps.append(step)
+        if self._journal < 0:  # the first step, which enters the root
+            _make_writable(self._root)
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            self._journal = os.open(os.path.join(self._root, JOURNAL), flags, 0o600)
+        line = json.dumps(step).encode() + b"\n"
+        self._journal_size = write_at(self._journal, self._journal_size, [line])
+        if action == "done":
+            self._steps.append(step)
+
+    def _enter(self, folder: str) -> None:
+        if folder in self._entered:
+            return
+        if folder != self._root:
+            self._enter(self._root)
+        if os.path.isdir(folder):
+            was = os.stat(folder)
+            values = (stat.S_IMODE(was.st_mode), was.st_atime_ns, was.st_mtime_ns)
+            # Above our trees, a folder is not ours to chmod or to turn the clock back in.
+            if f"{folder}/".startswith(f"{self._root}/") or not self._root.startswith(folder):
+                self._log("enter", folder, values=values)
+                _make_writable(folder)
+        else:
+            self._enter(os.path.dirname(folder))
+            self._log("mkdir", folder)
+            os.makedirs(folder, exist_ok=True)
+            os.chmod(folder, 0o755)
+        self._entered.add(folder)
+
+    def _scratch_name(self) -> str:
+        return f"{SCRATCH_PREFIX}{self._token}-{len(self._steps)}"
+
+    def _reserve(self, destination: str) -> str:
+        folder = os.path.dirname(destination)
+        self._enter(folder)
+        temporary = os.path.join(folder, self._scratch_name())
+        self._log("temp", temporary)
+        self._renames.append((temporary, destination))
+        return temporary
+
+    def create(self, destination: str) -> str:
+        """Return an empty file that will become `destination`. Renames keep this order."""
+        with blame(destination):
+            temporary = self._reserve(destination)
+            os.close(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+            os.chmod(temporary, 0o600)  # whatever the umask
+        return temporary
+
+    def link(self, source: str, destination: str) -> None:
+        """Have `destination` become a hard link to `source`, or across file systems a copy."""
+        with blame(destination):
+            temporary = self._reserve(destination)
+            status = os.lstat(source)
+            inode = status.st_dev, status.st_ino
+            try:
+                os.link(self._copies.get(inode, source), temporary, follow_symlinks=False)
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+                if stat.S_ISLNK(status.st_mode):
+                    os.symlink(os.readlink(source), temporary)
+                else:
+                    with open(temporary, "xb") as file:
+                        write_at(file.fileno(), 0, open_region(source).chunks())
+                copy_metadata(source, status, temporary)
+                self._copies[inode] = temporary
+
+    def remove(self, path: str) -> None:
+        self._enter(os.path.dirname(path))
+        self._renames.append((None, path))
+
+    def prune(self, folder: str) -> None:
+        self._enter(os.path.dirname(folder))
+        self._log("prune", folder)
+
+    def _commit(self) -> None:
+        for temporary, path in self._renames:
+            with blame(path):
+                name = self._scratch_name()
+                backup = os.path.join(os.path.dirname(path), name)
+                if temporary is None:
+                    self._log("remove", path, name)
+                    os.rename(path, backup)
+                    continue
+                if os.path.lexists(path):
+                    self._log("swap", path, name, _stamp(temporary))
+                    os.link(path, backup, follow_symlinks=False)
+                else:
+                    self._log("add", path, values=_stamp(temporary))
+                os.rename(temporary, path)
+        with blame(self._root):
+            self._log("done", self._root)
+
+
+def _make_writable(folder: str) -> None:
+    if not os.access(folder, os.W_OK):
+        os.chmod(folder, stat.S_IMODE(os.stat(folder).st_mode) | stat.S_IWUSR)
+
+
+def _stamp(path: str) -> list[int]:
+    try:
+        status = os.lstat(path)
+    except FileNotFoundError:
+        return []
+    return [status.st_size, status.st_mtime_ns]
+
+
+def _discard(path: str) -> None:
+    if os.path.lexists(path):
+        os.unlink(path)
+
+
+def _settle(root: str, steps: Sequence[_Step]) -> None:
+    """Undo the steps, or if they are done clear up after them. Safe to interrupt and repeat."""
+    done = steps[-1].action == "done"
+    placed = [(step, os.path.normpath(os.path.join(root, step.path))) for step in steps]
+    for step, path in reversed(placed):
+        backup = os.path.join(os.path.dirname(path), step.backup)
+        # A file that was installed again since the kill is not ours to take back.
+        ours = not done and _stamp(path) == list(step.values)
+        if step.action == "temp" or (step.action == "add" and ours):
+            _discard(path)
+        elif step.backup and os.path.lexists(backup):
+            if ours:
+                os.rename(backup, path)
+            _discard(backup)
+    for step, path in reversed(placed):
+        if step.action == ("prune" if done else "mkdir"):
+            with suppress(OSError):  # it is in use after all
+                os.rmdir(path)
+    for step, path in reversed(placed):
+        if step is steps[0]:  # the root, which must stay writable to the end
+            _discard(os.path.join(root, JOURNAL))
+        if step.action == "enter" and os.path.isdir(path):
+            mode, atime, mtime = step.values
+            if stat.S_IMODE(os.stat(path).st_mode) != mode:
+                os.chmod(path, mode)
+            with suppress(PermissionError):  # only a folder's owner may
+                os.utime(path, ns=(atime, mtime))
+
+
+def recover(root: str, outside: Sequence[str], reporter: Reporter) -> None:
+    """Settle what a killed run left. Beyond `root`, touch only paths with a prefix in `outside`."""
+    journal = os.path.join(root, JOURNAL)
+    if not os.path.lexists(journal):
+        return
+    reporter.note(f"clearing up after an interrupted run on {shown(root)}")
+    with blame(journal, "run the interrupted command again, or install the tree afresh"):
+        lines = open_region(journal).read().split(b"\n")[:-1]  # the last may be cut short
+        steps = [_parse(line) for line in lines]
+        prefixes = (f"{root}/", *outside)
+        for step in steps:
+            folder, name = os.path.split(os.path.normpath(os.path.join(root, step.path)))
+            path = os.path.join(os.path.realpath(folder), name)
+            if step.action == "enter":
+                path = os.path.realpath(path)
+            above = step.action in ("enter", "mkdir") and any(
+                prefix.startswith(f"{path}/") for prefix in prefixes
+            )
+            if not above and not f"{path}/".startswith(prefixes):
+                raise KpackError(f"it is about {shown(path)}, which this run was not given")
+        if steps:
+            _settle(root, steps)
+        _discard(journal)
+
+
+def _parse(line: bytes) -> _Step:
+    try:
+        fields: Any = json.loads(line)
+        step = _Step(*fields)
+        counts = {"enter": 3, "add": 2, "swap": 2}
+        if (
+            "\0" not in step.path + step.backup
+            and "/" not in step.backup
+            and step.backup.startswith(SCRATCH_PREFIX) == bool(step.backup)
+            and [type(value) for value in step.values] == [int] * counts.get(step.action, 0)
+        ):
+            return step
+    except (ValueError, TypeError):
+        pass
+    raise KpackError("the journal is damaged")

@@ -1,0 +1,91 @@
+"""GPU target names, and the order in which a GPU accepts them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from itertools import product
+from typing import NamedTuple
+
+from kpack_pkg import limits
+from kpack_pkg.errors import FormatError, UsageError
+
+_FAMILIES = {
+    "gfx9-generic": "900 902 904 906 909 90c",
+    "gfx9-4-generic": "942 950",
+    "gfx10-1-generic": "1010 1011 1012 1013",
+    "gfx10-3-generic": "1030 1031 1032 1033 1034 1035 1036",
+    "gfx11-generic": "1100 1101 1102 1103 1150 1151 1152 1153",
+    "gfx12-generic": "1200 1201",
+    "gfx12-5-generic": "1250",
+}
+GENERIC_OF = {
+    f"gfx{number}": generic for generic, numbers in _FAMILIES.items() for number in numbers.split()
+}
+WITHOUT_GENERIC = frozenset({"gfx908", "gfx90a", "gfx940", "gfx941"})
+
+# A processor becomes part of file and package names, so the alphabet is strict.
+_PROCESSOR = re.compile(r"gfx[0-9][0-9a-z]{0,15}(?:-[0-9]{1,3})?(?:-generic|-strict)?")
+_FEATURE = re.compile(r"[a-z][a-z0-9]{0,31}[+-]")
+
+
+class Target(NamedTuple):
+    """A processor and the features that code for it insists on, such as `xnack-`."""
+
+    processor: str
+    features: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return ":".join((self.processor, *self.features))
+
+    @classmethod
+    def parse(cls, text: str) -> Target:
+        processor, *features = text.split(":")
+        if (
+            not is_processor(processor)
+            or not all(map(_FEATURE.fullmatch, features))
+            or len({feature[:-1] for feature in features}) < len(features)
+            or len(features) > limits.TARGET_FEATURES
+        ):
+            raise FormatError(f"{text!r} is not a GPU target such as gfx1100 or gfx90a:xnack-")
+        return cls(processor, tuple(sorted(features)))
+
+    def accepted(self) -> list[Target]:
+        """The targets that a GPU of this name can run, best first."""
+        subsets = [
+            tuple(filter(None, choice)) for choice in product(*((f, "") for f in self.features))
+        ]
+        processors = filter(None, (self.processor, GENERIC_OF.get(self.processor)))
+        return [Target(processor, subset) for processor in processors for subset in subsets]
+
+
+def is_processor(text: str) -> bool:
+    return _PROCESSOR.fullmatch(text) is not None
+
+
+def processors_among(names: Iterable[str]) -> tuple[str, ...]:
+    return sort_names(name for name in names if is_processor(name))
+
+
+def natural_key(name: str) -> tuple[int, str]:
+    """Sort gfx900 before gfx90a before gfx1030."""
+    return (1 if name[3:4] in "6789" else 2, name)
+
+
+def sort_names(names: Iterable[object]) -> tuple[str, ...]:
+    """Distinct target or processor names, oldest GPU first."""
+    return tuple(sorted(set(map(str, names)), key=natural_key))
+
+
+def parse_processors(text: str) -> tuple[str, ...]:
+    """Read a list of targets as packagers write it, and return its processors."""
+    processors = []
+    for word in re.split(r"[\s;,\"'\\]+", text.lower()):
+        if word in ("", "amdgcnspirv"):  # SPIR-V gets no package
+            continue
+        try:
+            # File names and Tensile spell gfx90a:xnack- as gfx90a-xnack-.
+            processors.append(Target.parse(re.sub("-(?=xnack|sramecc)", ":", word)).processor)
+        except FormatError as error:
+            raise UsageError(str(error)) from None
+    return sort_names(processors)
