@@ -108,8 +108,6 @@ def rewrite_hipfatbin_magic(surgery: ElfSurgery, verbose: bool = False) -> int:
     Their pointers stay as they are, so the binary needs `kpack_offload_binary` before it works.
     """
     image = _image(surgery)
-    if image.find(c.WRAPPER_SECTION):
-        pointers.machine_of(image)
     count = 0
     for index, wrapper in enumerate(sorted(stored_wrappers(image))):
         if wrapper.magic != HIPK_MAGIC:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.draft import Draft, Part
@@ -31,7 +31,8 @@ def make_room(draft: Draft, entries: int) -> None:
     codec = draft.image.codec
     first = draft.loads[0]
     table_end = first.start + codec.file_header.size + entries * codec.segment.size
-    parts = draft.mapped(first)
+    # patchelf moves the headers of mold's NOBITS sections up here, but not their memory.
+    parts = list(dropwhile(lambda part: not part.header.file_size, draft.mapped(first)))
     run = list(takewhile(lambda part: _can_slide(draft, part), parts))
     shift = c.align_up(
         max(table_end - parts[0].start, 0) if parts else 0,
@@ -40,7 +41,7 @@ def make_room(draft: Draft, entries: int) -> None:
     options = []
     for count in range(len(run) + 1):
         frontier = run[count - 1].end + shift if count else table_end
-        displaced = list(takewhile(lambda part, to=frontier: part.start < to, parts[count:]))  # type: ignore[misc]
+        displaced = [part for part in parts[count:] if part.start < frontier]
         if all(map(draft.is_table, displaced)) and _can_reach(draft, frontier):
             cost = sum(part.header.sh_size for part in displaced)
             options.append((max(cost, draft.page // 4), count, frontier, displaced))

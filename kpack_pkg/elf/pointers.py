@@ -113,11 +113,11 @@ _X86_MOV = re.compile(rb"(?=[\xb8-\xbf](....))", re.DOTALL)
 _NEAR = 256
 
 
-def unrelocated_references(image: Image, starts: Collection[int]) -> Iterator[int]:
+def unrelocated_references(image: Image, starts: Collection[int], end: int) -> Iterator[int]:
     """Yield the addresses of data and x86-64 code that hold one of `starts` with no relocation.
 
-    Nothing marks these as pointers, so only a close match counts: any wider net
-    would catch ordinary numbers.
+    Nothing marks these as pointers, so only a close match below `end` counts: any
+    wider net would catch ordinary numbers.
     """
     fixed = image.header.e_type == c.ET_EXEC
     for section in image.of_type(c.SHT_PROGBITS):
@@ -128,13 +128,13 @@ def unrelocated_references(image: Image, starts: Collection[int]) -> Iterator[in
         if not header.sh_flags & c.SHF_EXECINSTR:
             if fixed:
                 reach = _NEAR if header.sh_flags & c.SHF_WRITE else 1
-                yield from _in_data(content, header.sh_addr, starts, reach)
+                wanted = {at for start in starts for at in range(start, min(start + reach, end))}
+                yield from _in_data(content, header.sh_addr, wanted)
         elif image.header.e_machine == c.EM_X86_64:
             yield from _in_x86_code(content, header.sh_addr, starts, fixed)
 
 
-def _in_data(content: Region, address: int, starts: Collection[int], reach: int) -> Iterator[int]:
-    wanted = {start + step for start in starts for step in range(reach)}
+def _in_data(content: Region, address: int, wanted: Collection[int]) -> Iterator[int]:
     for offset in range(-address % WORD.size, content.size, CHUNK):
         for index, (word,) in enumerate(rows(WORD, content.peek(CHUNK, offset))):
             if word in wanted:

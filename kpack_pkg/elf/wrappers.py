@@ -35,6 +35,7 @@ def stored_wrappers(image: Image) -> Iterator[Wrapper]:
     for section in image.sections:
         if section.name != c.WRAPPER_SECTION:
             continue
+        pointers.machine_of(image)
         content = image.content(section)
         at = content.skip_zeros(0)  # AddressSanitizer pads between them
         while at < content.size:
@@ -100,7 +101,7 @@ def refuse_other_references(image: Image, fatbin: Section, wrappers: Sequence[Wr
     starts.update(wrapper.target for wrapper in wrappers if wrapper.target in fatbin.addresses)
     for address in chain(
         (found.address for found in pointers.relocations(image, (), fatbin.addresses)),
-        pointers.unrelocated_references(image, starts),
+        pointers.unrelocated_references(image, starts, fatbin.addresses.stop),
     ):
         if address not in own:
             where = next((s.name for s in image.sections if address in s.addresses), "no section")

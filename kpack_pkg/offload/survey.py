@@ -199,9 +199,9 @@ def _bundle_of(wrapper: Wrapper, fatbin: Section, bundles: dict[int, Bundle]) ->
 def _code(bundle: Bundle) -> Code:
     entries: dict[Target, Entry] = {}
     for entry in bundle.entries:
-        if entry.size and (target := entry.target):
-            if entries.setdefault(target, entry)[1:] != entry[1:]:
-                raise UnsupportedError(f"one of its bundles has two code objects for {target}")
+        target = entry.target if entry.size else None
+        if target and entries.setdefault(target, entry)[1:] != entry[1:]:
+            raise UnsupportedError(f"one of its bundles has two code objects for {target}")
     return Code(bundle, entries)
 
 

@@ -10,6 +10,7 @@ from kpack_pkg.elf import constants as c
 from kpack_pkg.elf import headers
 from kpack_pkg.elf.check import marker_faults, reread
 from kpack_pkg.elf.image import Image
+from kpack_pkg.elf.pointers import is_supported
 from kpack_pkg.elf.rules import layout_faults
 from kpack_pkg.elf.wrappers import HIPK_MAGIC, find_wrappers, marker_bytes, stored_wrappers
 from kpack_pkg.errors import KpackError, blame, shown
@@ -76,7 +77,7 @@ class _Auditor:
         if not headers.is_elf(region.peek(16)):
             return
         image = Image.parse(region)
-        if not image.is_host_binary:
+        if not image.is_host_binary or not is_supported(image):
             return
         magics = {wrapper.magic for wrapper in stored_wrappers(image)}
         if HIPK_MAGIC not in magics and not (magics and image.find(c.MARKER_SECTION)):

@@ -1,0 +1,1 @@
+"""Fixture sources, and the code that compiles them."""

@@ -1,0 +1,43 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from test_assets.builder import Builder, MissingTool  # noqa: E402
+from tests.support.stage import Stage  # noqa: E402
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A missing tool skips a test on a developer's machine, and fails it in CI."""
+    report = (yield).get_result()
+    if call.excinfo and call.excinfo.errisinstance(MissingTool) and not os.environ.get("CI"):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), 0, f"needs {call.excinfo.value}")
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
+
+
+@pytest.fixture(scope="session")
+def build(shared_folder):
+    return Builder(shared_folder / "fixtures")
+
+
+@pytest.fixture
+def stage(build, tmp_path):
+    return Stage(build, tmp_path)
