@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support")
 
 from test_assets.builder import Builder, MissingTool  # noqa: E402
+from tests.support.installation import install  # noqa: E402
 from tests.support.stage import Stage  # noqa: E402
 
 settings.register_profile(
@@ -41,3 +42,9 @@ def build(shared_folder):
 @pytest.fixture
 def stage(build, tmp_path):
     return Stage(build, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """The environment in which outside programs find us, as pip installed us under a prefix."""
+    return install(tmp_path_factory.mktemp("installed"))

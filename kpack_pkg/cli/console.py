@@ -18,7 +18,8 @@ class Console(Reporter):
     """Results go to standard output, and all else to standard error."""
 
     def __init__(self, program: str) -> None:
-        self._program = program
+        self.program = program
+        self.quiet = False
         self._on_terminal = sys.stderr.isatty()
         self._step = ""
         self._due = 0.0
@@ -27,7 +28,7 @@ class Console(Reporter):
     def _tell(self, message: str) -> None:
         self._clear_bar()
         lines = "\n".join(map(shown, message.split("\n")))
-        print(f"{self._program}: {lines}", file=sys.stderr, flush=True)
+        print(f"{self.program}: {lines}", file=sys.stderr, flush=True)
 
     def _clear_bar(self) -> None:
         if self._bar_shown:
@@ -41,11 +42,12 @@ class Console(Reporter):
         self._tell(f"warning: {message}")
 
     def note(self, message: str) -> None:
-        self._tell(message)
+        if not self.quiet:
+            self._tell(message)
 
     def progress(self, step: str, done: int, total: int) -> None:
         now, new = time.monotonic(), step != self._step
-        if new or now >= self._due:
+        if (new or now >= self._due) and not self.quiet:
             self._step = step
             self._due = now + (_REDRAW_SECONDS if self._on_terminal else _LOG_SECONDS)
             share = f"{done / total:4.0%} of {size(total)}"

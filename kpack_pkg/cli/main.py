@@ -58,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     args = build_parser(words[:1]).parse_args(words)
-    console = Console(getattr(args, "program", "kpack-pkg"))
+    console = Console("kpack-pkg")
     signal.signal(signal.SIGTERM, _terminate)
     try:
         status: int = args.run(args, console)

@@ -28,7 +28,7 @@ class Job(Reporter):
         self._reporter = reporter
         self._warnings: list[str] = []
         for item in plan.skipped:
-            tell = self.warn if item.is_warning else reporter.note
+            tell = self.warn if item.is_warning else self.note
             tell(f"{shown(item.file.path)}: left as it is: {item.reason}")
         for message in plan.warnings:
             self.warn(message)
@@ -37,6 +37,9 @@ class Job(Reporter):
         if message not in self._warnings:
             self._warnings.append(message)
             self._reporter.warn(message)
+
+    def note(self, message: str) -> None:
+        self._reporter.note(message)
 
     def progress(self, step: str, done: int, total: int) -> None:
         self._reporter.progress(step, done, total)

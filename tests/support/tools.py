@@ -16,8 +16,8 @@ ROOT = Path(__file__).resolve().parents[2]
 KPACK = [sys.executable, "-m", "kpack_pkg"]
 
 
-def which(name):
-    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+def which(name, path=None):
+    path = f"{path or os.environ['PATH']}:/usr/sbin:/sbin"
     found = shutil.which(
         name, path=f"{llvm_bin()}:{path}" if re.match("llvm|clang", name) else path
     )
@@ -29,7 +29,7 @@ def which(name):
 def run(program, *args, status=0, env=None, **options):
     """Run a program and check its exit status; None accepts any, and "fail" any but 0."""
     done = subprocess.run(
-        [which(str(program)), *map(os.fspath, args)],
+        [which(str(program), (env or {}).get("PATH")), *map(os.fspath, args)],
         capture_output=True,
         encoding="utf-8",
         errors="backslashreplace",
@@ -64,7 +64,7 @@ def version_of(program):
 
 def find_version(name, accept):
     """`name` in a version that `accept` likes: from PATH, or one that `make check` fetched."""
-    extra = Path(os.environ.get("KPACK_EXTRA_TOOLS", ROOT / "build/tools"))
+    extra = Path(os.environ.get("KPACK_EXTRA_TOOLS", ROOT / ".cache/tools"))
     for candidate in (shutil.which(name), *sorted(extra.glob(f"*/bin/{name}"))):
         if candidate and accept(version_of(candidate)):
             return str(candidate)
