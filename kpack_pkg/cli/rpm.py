@@ -1,0 +1,52 @@
+"""kpack-pkg rpm: the private verb behind the macros."""
+
+from __future__ import annotations
+
+import argparse
+import re
+
+from kpack_pkg.cli import options
+from kpack_pkg.cli.console import Console
+from kpack_pkg.cli.offload import print_outcome, tuning_of
+from kpack_pkg.distro.rpm import install
+from kpack_pkg.distro.rpm.check import check_packages
+from kpack_pkg.distro.rpm.spec import Spec, declare
+from kpack_pkg.offload.loose import LooseRules
+from kpack_pkg.parallel import cpu_count
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    steps = parser.add_subparsers(dest="step", required=True)
+    for name in ("requires", "packages", "offload", "restore", "check"):
+        step = steps.add_parser(name, prog=f"kpack_{name}", allow_abbrev=False)
+        step.add_argument("--macro", action="append", required=True, help=argparse.SUPPRESS)
+        step.add_argument("-n", dest="host", default="", metavar="HOST")
+    steps.choices["check"].add_argument("packages", nargs="*")
+    steps.choices["packages"].add_argument("-g", dest="with_generic", action="store_true")
+    offload = steps.choices["offload"]
+    offload.add_argument("--again", action="store_true", help=argparse.SUPPRESS)
+    offload.add_argument("-i", "--include", action="append", default=[], metavar="GLOB")
+    offload.add_argument("-x", "--exclude", action="append", default=[], metavar="GLOB")
+    options.add_packing(offload)
+    offload.set_defaults(jobs=None)
+
+
+def run(args: argparse.Namespace, console: Console) -> int:
+    spec = Spec(dict(pair.split("=", 1) for pair in args.macro), args.host)
+    if args.step == "offload":
+        console.program = "kpack_offload"
+        # rpm 4.14 has only the second of these.
+        cpus = re.search(
+            "[1-9][0-9]*", f"{spec.macros['_smp_build_ncpus']} {spec.macros['_smp_mflags']}"
+        )
+        args.jobs = args.jobs or (int(cpus[0]) if cpus else cpu_count())
+        rules = LooseRules(args.loose_pattern or (), args.loose_files is not False)
+        choice = install.Choice(args.include, args.exclude, rules)
+        print_outcome(install.offload_host(spec, choice, tuning_of(args), not args.again, console))
+    elif args.step == "restore":
+        install.restore(spec)
+    elif args.step == "check":
+        check_packages(spec.state, args.packages)
+    else:
+        print("\n".join(declare(spec, args.step, getattr(args, "with_generic", False))))
+    return 0
