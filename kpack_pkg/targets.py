@@ -59,6 +59,14 @@ class Target(NamedTuple):
         return [Target(processor, subset) for processor in processors for subset in subsets]
 
 
+def parse_target(text: str) -> Target | None:
+    """For text that need not be a target."""
+    try:
+        return Target.parse(text)
+    except FormatError:
+        return None
+
+
 def is_processor(text: str) -> bool:
     return _PROCESSOR.fullmatch(text) is not None
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from kpack_pkg.errors import FormatError, KpackError, blame, shown
+from kpack_pkg.errors import KpackError, blame, shown
 from kpack_pkg.formats.archive import Archive
 from kpack_pkg.offload.request import Request
 from kpack_pkg.offload.tree import File, group_links, refuse_symlinks
-from kpack_pkg.targets import Target, processors_among
+from kpack_pkg.targets import parse_target, processors_among
 
 
 class OldArchive(NamedTuple):
@@ -39,12 +39,9 @@ def old_archives(request: Request) -> dict[str, OldArchive]:
     for root in (request.tree, *device_trees(request).values()):
         for name in _names_in(os.path.join(root, request.archive_dir)):
             middle = name.removeprefix(f"{request.name}_").removesuffix(".kpack")
-            if name != f"{request.name}_{middle}.kpack":
+            target = parse_target(middle)
+            if target is None or name != f"{request.name}_{middle}.kpack":
                 continue
-            try:
-                target = Target.parse(middle)
-            except FormatError:
-                continue  # it belongs to a longer name
             path = request.archive_name(middle)
             refuse_symlinks(root, path)
             (file,) = group_links(root, [path])

@@ -8,10 +8,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kpack_pkg.errors import FormatError
 from kpack_pkg.formats.archive import Archive, Kernel
 from kpack_pkg.formats.marker import PLACEHOLDER, Marker
-from kpack_pkg.targets import Target
+from kpack_pkg.targets import Target, parse_target
 
 
 class Location(NamedTuple):
@@ -41,13 +40,6 @@ def _expand(pattern: str, path: str) -> Iterator[Location]:
         name = re.sub(f"{re.escape(after)}$", "", match[len(before) :])
         if (target := parse_target(name)) and os.path.isfile(match):
             yield Location(match, target)
-
-
-def parse_target(name: str) -> Target | None:
-    try:
-        return Target.parse(name)
-    except FormatError:
-        return None
 
 
 def candidates(

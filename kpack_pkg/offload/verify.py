@@ -18,13 +18,13 @@ from kpack_pkg.formats.amdgpu_target import HEAD_SIZE, agreement, payload_target
 from kpack_pkg.formats.archive import Archive, Kernel
 from kpack_pkg.formats.marker import Marker
 from kpack_pkg.offload import tree
-from kpack_pkg.offload.locate import Location, candidates, locate, parse_target
+from kpack_pkg.offload.locate import Location, candidates, locate
 from kpack_pkg.offload.routing import gpus_told_apart
 from kpack_pkg.offload.transaction import locked
 from kpack_pkg.parallel import thread_map
 from kpack_pkg.region import open_region
 from kpack_pkg.reporter import Reporter
-from kpack_pkg.targets import processors_among, sort_names
+from kpack_pkg.targets import parse_target, processors_among, sort_names
 
 
 class Audit(NamedTuple):

@@ -159,7 +159,14 @@ def test_the_runtime_guard(any_form, build):
 def test_rpmlint_finds_no_new_error(project):
     def errors(*flags):
         paths = [rpm.path for rpm in project.build(*flags).values()]
-        report = run("rpmlint", "-r", ROOT / "rpm-macros/kpack.rpmlintrc", *paths, env={"PYTHONPATH": ""}, status=None).stdout
+        report = run(
+            "rpmlint",
+            "-r",
+            ROOT / "rpm-macros/kpack.rpmlintrc",
+            *paths,
+            env={"PYTHONPATH": ""},
+            status=None,
+        ).stdout
         assert f"{len(paths)} packages and 0 specfiles checked" in report
         return set(re.findall(r": E: (.*)", report))
 

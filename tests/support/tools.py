@@ -54,7 +54,7 @@ def kpack(*args, status=0):
             code = stop.code
     done = subprocess.CompletedProcess(args, code, out.getvalue(), err.getvalue())
     done.output = done.stdout + done.stderr
-    assert code == status, done.output
+    assert status in (None, code), done.output
     return done
 
 

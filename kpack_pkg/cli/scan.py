@@ -1,0 +1,126 @@
+"""kpack-pkg scan"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+
+from kpack_pkg.atomic import replacing
+from kpack_pkg.cli import options, output
+from kpack_pkg.cli.console import Console
+from kpack_pkg.cli.scan_tables import print_tables
+from kpack_pkg.errors import KpackError, shown
+from kpack_pkg.inventory.report import FileReport, Options
+from kpack_pkg.inventory.scan import scan
+from kpack_pkg.targets import parse_target
+
+_LIMITS = {
+    "max_object_bytes": "decode no object that is larger",
+    "max_objects": "report no more objects",
+    "max_kernels": "report no more kernels",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file or a tree")
+    parser.add_argument(
+        "--kernels", action="store_true", help="decode the selected objects and list their kernels"
+    )
+    parser.add_argument(
+        "--target",
+        action="append",
+        default=[],
+        metavar="T",
+        help="select the objects of this target or processor",
+    )
+    parser.add_argument(
+        "--object",
+        action="append",
+        default=[],
+        metavar="ID",
+        help="select this object and those inside it",
+    )
+    parser.add_argument("--json", action="store_true", help="report as JSON")
+    output.add_options(parser)
+    for name, meaning in _LIMITS.items():
+        parser.add_argument(
+            "--" + name.replace("_", "-"),
+            type=options.positive,
+            default=getattr(Options(), name),
+            metavar="N",
+            help=f"{meaning} (default: %(default)s)",
+        )
+
+
+def run(args: argparse.Namespace, console: Console) -> int:
+    targets = [str(parse_target(name.lower()) or name.lower()) for name in args.target]
+    limits = {name: getattr(args, name) for name in _LIMITS}
+    chosen = Options(args.kernels, targets, args.object, args.json, **limits)
+    destinations = _destinations(args, targets)
+    results = scan(args.paths, chosen)
+    everything = [report for reports in results for report in reports]
+    _check_selection(everything, chosen, console)
+    grouped: dict[str | None, list[FileReport]] = {}
+    for destination, reports in zip(destinations, results):
+        grouped.setdefault(destination, []).extend(reports)
+    for destination, reports in grouped.items():
+        if destination is None:
+            _print(reports, chosen, args.json)
+            continue
+        output.refuse_overwriting(destination, [report.path for report in everything])
+        with (
+            replacing(destination) as temporary,
+            open(temporary, "w", encoding="utf-8") as file,
+            redirect_stdout(file),
+        ):
+            _print(reports, chosen, args.json)
+        console.note(f"wrote {shown(destination)}")
+    damaged = [report for report in everything if report.discovery != "complete"]
+    for report in damaged:
+        console.error(f"{shown(report.path)}: could not be read in full; see the report")
+    return int(bool(damaged))
+
+
+def _destinations(args: argparse.Namespace, targets: Sequence[str]) -> list[str | None]:
+    settings = output.Output.of(args)
+    if settings.file == "-" or not any(settings):
+        return [None] * len(args.paths)
+    default = "{name}.scan.json" if args.json else "{name}.scan.txt"
+    names = (os.path.basename(os.path.abspath(path)) for path in args.paths)
+    arch = "+".join(targets) or "all"
+    return [settings.path(default, name, arch, index) for index, name in enumerate(names)]
+
+
+def _check_selection(reports: list[FileReport], chosen: Options, console: Console) -> None:
+    objects = [found for report in reports for found in report.objects]
+    for missing in sorted(set(chosen.objects) - {found.id for found in objects}):
+        raise KpackError(f"no object has the id {shown(missing)}; `scan --json` lists the ids")
+    for target in chosen.targets:
+        if not any(map(Options(targets=[target]).selects, objects)):
+            console.warn(f"no object has the target {shown(target)}")
+
+
+def _print(reports: list[FileReport], chosen: Options, as_json: bool) -> None:
+    if not as_json:
+        print_tables(reports, chosen)
+        return
+    # An object or kernel a line: a large library's report never has to be one string.
+    print('{"schema": 1, "files": [')
+    for number, report in enumerate(reports, 1):
+        rest = {
+            key: value for key, value in vars(report).items() if key not in ("objects", "kernels")
+        }
+        print(json.dumps(rest)[:-1], end="")
+        for key, items in (
+            ("objects", list(map(vars, report.objects))),
+            ("kernels", report.kernels),
+        ):
+            print(f',\n "{key}": [', end="")
+            for index, item in enumerate(items):
+                print("," * bool(index), json.dumps(item), sep="\n  ", end="")
+            print("]", end="")
+        print("}" + "," * (number < len(reports)))
+    print("]}")

@@ -1,0 +1,64 @@
+"""The kernels that an AMDGPU code object describes in its metadata note."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from kpack_pkg.errors import FormatError
+from kpack_pkg.formats.packed import expect, expect_list, unpack_map
+
+_NOTE = struct.Struct("<III")
+_METADATA = (b"AMDGPU\0", 32)
+_NUMBERS = {
+    "sgpr_count": ".sgpr_count",
+    "vgpr_count": ".vgpr_count",
+    "agpr_count": ".agpr_count",
+    "lds_bytes": ".group_segment_fixed_size",
+    "scratch_bytes": ".private_segment_fixed_size",
+    "kernarg_bytes": ".kernarg_segment_size",
+    "wavefront_size": ".wavefront_size",
+}
+_ARGUMENT = {"name": str, "offset": int, "size": int, "value_kind": str, "address_space": str}
+_ARGUMENT_KEYS = [f".{name}" for name in _ARGUMENT]
+
+
+def metadata_notes(section: bytes) -> Iterator[dict[str, Any]]:
+    at = 0
+    while at + _NOTE.size <= len(section):
+        name_size, size, kind = _NOTE.unpack_from(section, at)
+        name_at = at + _NOTE.size
+        start = name_at + name_size + -name_size % 4
+        if start + size > len(section):
+            raise FormatError("truncated: a note runs past its section")
+        if (section[name_at : name_at + name_size], kind) == _METADATA:
+            yield unpack_map(section[start : start + size], "the metadata note")
+        at = start + size + -size % 4
+
+
+def kernels(metadata: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for fields in expect_list(metadata.get("amdhsa.kernels", []), dict, "the kernel list"):
+        kernel: dict[str, Any] = {"name": expect(fields.get(".name"), str, "a kernel's name")}
+        for name, key in _NUMBERS.items():
+            kernel[name] = expect(fields[key], int, key) if key in fields else None
+        try:
+            rows = tuple(tuple(map(item.get, _ARGUMENT_KEYS)) for item in fields.get(".args", ()))
+            kernel["arguments"] = _arguments(rows)
+        except (TypeError, AttributeError):
+            raise FormatError("damaged: a kernel's arguments have the wrong type") from None
+        yield kernel
+
+
+@lru_cache(maxsize=1 << 14)
+def _arguments(rows: tuple[tuple[object, ...], ...]) -> list[dict[str, object]]:
+    """Shared between kernels: a library's templates repeat a few signatures very many times."""
+    return [
+        {
+            name: expect(value, kind, f"an argument's {name}")
+            for (name, kind), value in zip(_ARGUMENT.items(), row)
+            if value is not None
+        }
+        for row in rows
+    ]

@@ -1,0 +1,80 @@
+"""The check before a commit notices each way in which a rewrite could go wrong."""
+
+import os
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kpack_pkg.elf.check import check_rewrite
+from kpack_pkg.elf.image import Image
+from kpack_pkg.elf.rewrite import plan_offload
+from kpack_pkg.elf.wrappers import find_wrappers
+from kpack_pkg.errors import KpackError
+from kpack_pkg.formats.marker import Marker
+from kpack_pkg.region import open_region
+from tests.support import forge, oracle
+from tests.support.stage import Stage
+
+
+@pytest.fixture
+def rewritten(build, tmp_path):
+    image, path = Image.parse(open_region(build.link(None, "pie", "lld"))), tmp_path / "out"
+    path.touch()
+    rewrite = plan_offload(image, Marker(("a",), "b").encode(), find_wrappers(image))
+    rewrite.write(image, str(path))
+    return path, lambda: check_rewrite(image, open_region(path), rewrite.marker, rewrite.wrappers)
+
+
+@pytest.mark.parametrize(
+    ("section", "offset"),
+    [
+        (".text", 5),
+        (".interp", 0),
+        (".note.gnu.build-id", 20),
+        (".debug_info", 30),
+        (".dynamic", 8),
+        (".symtab", 24 * 3 + 6),
+        (".symtab", 24 * 3 + 8),
+        (".rela.dyn", 16),
+        (".rocm_kpack_ref", 3),
+        (".hipFatBinSegment", 16),
+    ],
+)
+def test_a_changed_byte(rewritten, section, offset):
+    path, check = rewritten
+    forge.flip(path, oracle.Elf(path).named[section]["sh_offset"] + offset)
+    with pytest.raises(KpackError, match="fails verification"):
+        check()
+
+
+@pytest.mark.parametrize("kind", ["PT_PHDR", "PT_INTERP", "PT_LOAD", "PT_NOTE", "PT_GNU_EH_FRAME"])
+def test_a_wrong_program_header(rewritten, kind):
+    path, check = rewritten
+    number = [segment.p_type for segment in oracle.Elf(path).segments].index(kind)
+    forge.flip(path, 64 + 56 * number + 16)
+    with pytest.raises(KpackError):
+        check()
+
+
+def test_a_file_that_did_not_shrink(rewritten):
+    path, check = rewritten
+    os.truncate(path, 1 << 20)
+    with pytest.raises(KpackError, match="rule 6"):
+        check()
+
+
+@settings(max_examples=25)
+@given(
+    size=st.integers(1, 20_000),
+    align=st.sampled_from([16, 4096]),
+    depth=st.integers(1, 40),
+    linker=st.sampled_from(["bfd", "gold", "lld", "mold"]),
+    kind=st.sampled_from(["pie", "exec", "lib"]),
+)
+def test_any_size_of_code_and_marker(build, tmp_path_factory, size, align, depth, linker, kind):
+    stage = Stage(build, tmp_path_factory.mktemp("layout"))
+    unit = build.raw_unit(forge.sample(1, "gfx90a", size=size), align=align)
+    fat = build.link([unit], kind, linker)
+    stage.add(fat, "folder/" * depth + fat.name)
+    stage.succeeds()

@@ -1,0 +1,94 @@
+"""Which loose kernel files go to which processor."""
+
+import os
+
+import pytest
+
+from kpack_pkg.offload.loose import LooseRules
+from tests.support.tools import contents
+
+ROCBLAS = "usr/lib/rocblas/4.4/library/"
+
+
+@pytest.mark.parametrize(
+    ("path", "processor"),
+    [
+        (ROCBLAS + "Kernels.so-000-gfx90a-xnack+.hsaco", "gfx90a"),
+        (ROCBLAS + "TensileLibrary_lazy_gfx1030.dat", "gfx1030"),
+        (ROCBLAS + "TensileLibrary_Type_HH_fallback_gfx90a-xnack-.hsaco", "gfx90a"),
+        (ROCBLAS + "TensileLibrary_lazy_gfx11-generic.dat", "gfx11-generic"),
+        (ROCBLAS + "TensileLibrary_gfx10-3-generic.co", "gfx10-3-generic"),
+        (ROCBLAS + "TensileLibrary_Type_HH_fallback.dat", None),
+        (ROCBLAS + "for_gfx90a_and_gfx942.dat", None),
+        (ROCBLAS + "gfx90a/TensileLibrary_fallback.dat", "gfx90a"),
+        ("lib/hipblaslt/library/Lite_gfx1250_Mapping.dat.zlib", "gfx1250"),
+        ("lib/hipsparselt/library/Kernels.so-000-gfx1250-strict.hsaco", "gfx1250-strict"),
+        ("share/miopen/db/gfx908.tn.model", "gfx908"),
+        ("share/miopen/db/gfx908_metadata.tn.model", "gfx908"),
+        ("share/miopen/db/gfx1030_36.db.txt", "gfx1030"),
+        ("share/miopen/db/gfx90878.HIP.fdb.txt", "gfx908"),
+        ("share/miopen/db/gfx90a6e.kdb", "gfx90a"),
+        ("share/miopen/db/gfx942130.db.txt", "gfx942"),
+        ("lib/aotriton.images/amd-gfx942/flash/attn.aks2", "gfx942"),
+        ("lib/aotriton.images/amd-gfx11xx/flash/attn_gfx1100.aks2", None),
+        ("lib/aotriton.images/amd-gfx120x/flash/attn.aks2", None),
+        ("usr/share/doc/rocblas/gfx90a.md", None),
+        ("usr/lib/notrocblas/library/gfx90a.dat", None),
+    ],
+)
+def test_known_libraries(path, processor):
+    assert LooseRules().processor(path) == processor
+    assert LooseRules(defaults=False).processor(path) is None
+
+
+@pytest.mark.parametrize("pattern", ["/opt/x", "opt/x/", "./opt/*/k_*.bin", "*.bin", "x"])
+def test_a_pattern_as_it_may_be_typed(pattern):
+    rules = LooseRules([pattern])
+    assert rules.processor("opt/x/k_gfx1200.bin") == "gfx1200"
+    assert rules.processor("opt/x/k_shared.bin") is rules.processor("opt/y/k_gfx1200.txt") is None
+
+
+@pytest.mark.parametrize("other_device", [False, True])
+def test_files_move_whole_and_links_follow(stage, monkeypatch, other_device):
+    own = stage.put(ROCBLAS + "gfx90a/deep/a.co", b"a")
+    own.chmod(0o440)
+    os.link(own, own.with_name("twin.co"))
+    stage.put(ROCBLAS + "b_gfx1030.dat", b"b")
+    stage.put(ROCBLAS + "fallback.dat", b"c")
+    links = {
+        ROCBLAS + "b_gfx1031.dat": "b_gfx1030.dat",
+        ROCBLAS + "chain": "/" + ROCBLAS + "b_gfx1031.dat",
+        ROCBLAS + "gfx90a:xnack-": "gfx90a",
+        ROCBLAS + "c_gfx1100.dat": "fallback.dat",
+        ROCBLAS + "dangling_gfx1100": "nowhere",
+        "usr/lib/rocblas/library": "4.4/library",
+    }
+    for path, target in links.items():
+        os.symlink(target, stage.tree / path)
+    stage.leaves_alone()
+    stage.leaves_alone("-d", stage.out, "--no-loose-files")
+    before = contents(stage.tree)
+    if other_device:
+        link = os.link
+
+        def local_link(source, target, **options):
+            if ("/out/" in source) != ("/out/" in target):
+                raise OSError(18, "Invalid cross-device link")
+            link(source, target, **options)
+
+        monkeypatch.setattr(os, "link", local_link)
+    stage.offload("-d", stage.out)
+    after = {root.name: contents(root) for root in (stage.tree, *stage.out.iterdir())}
+    owners = {}
+    for name, files in after.items():
+        for path, entry in files.items():
+            if entry[0] is not False:
+                assert entry == before[path] and path not in owners
+                owners[path] = name
+    assert {os.path.basename(path): name for path, name in owners.items()} == {
+        **dict.fromkeys(["a.co", "twin.co", "gfx90a:xnack-"], "gfx90a"),
+        **dict.fromkeys(["b_gfx1030.dat", "b_gfx1031.dat", "chain"], "gfx1030"),
+        **dict.fromkeys(["fallback.dat", "c_gfx1100.dat", "dangling_gfx1100", "library"], "tree"),
+    }
+    assert (stage.out / "gfx90a" / ROCBLAS / "gfx90a/deep/a.co").stat().st_nlink == 2
+    assert not (stage.tree / ROCBLAS / "gfx90a").exists()
