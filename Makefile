@@ -1,0 +1,55 @@
+VENV := $(CURDIR)/.cache/venv
+PYTHON := $(VENV)/bin/python
+PYTHON39 := .cache/tools/python-3.9/bin/python
+INSTALLED := PATH="$(VENV)/bin:$$PATH" PERL5LIB="$(VENV)/share/perl5"
+VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' kpack_pkg/__init__.py)
+PYTEST := -m pytest -q -n auto -ra
+UNIT_TESTS := tests/api tests/cli tests/distro tests/formats tests/inventory tests/offload/test_loose.py
+POD2MAN := pod2man --utf8 --release $(VERSION) --center kpack-pkg
+
+.PHONY: help check lint test test-oldest demo bench man completion
+.NOTPARALLEL:
+
+help:
+	@echo 'make check   set up, then lint and run every test'
+	@echo 'make demo    set up, then split the librocrand1 of Debian'
+	@echo 'make bench   set up, then measure speed, memory and sizes'
+
+check:
+	scripts/set-up check
+	$(MAKE) lint test-oldest test
+
+lint:
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+	podchecker docs/kpack-pkg.pod dh_kpack/dh_kpack*
+
+test:
+	$(PYTHON) $(PYTEST)
+
+# Debian's versions of our dependencies, then the oldest Python.
+test-oldest:
+	/usr/bin/python3 $(PYTEST) $(UNIT_TESTS)
+	if [ -x $(PYTHON39) ] || [ -n "$$CI" ]; then $(PYTHON39) $(PYTEST) $(UNIT_TESTS); fi
+
+demo:
+	scripts/set-up demo
+	rm -rf .cache/demo
+	$(INSTALLED) examples/librocrand/demo .cache/demo
+
+bench:
+	scripts/set-up check
+	$(INSTALLED) $(PYTHON) -m benchmarks $(ROWS)
+
+man:
+	mkdir -p build/man
+	$(POD2MAN) --name KPACK-PKG docs/kpack-pkg.pod build/man/kpack-pkg.1
+	for command in dh_kpack/dh_kpack*; do \
+		$(POD2MAN) $$command build/man/$${command##*/}.1 || exit; \
+	done
+
+completion:
+	mkdir -p build/completion/bash build/completion/zsh
+	$(PYTHON) -B -m shtab -u -s bash kpack_pkg.cli.main.build_parser > build/completion/bash/kpack-pkg
+	$(PYTHON) -B -m shtab -u -s zsh kpack_pkg.cli.main.build_parser > build/completion/zsh/_kpack-pkg

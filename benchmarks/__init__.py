@@ -1,0 +1,1 @@
+"""`make bench`: speed, memory and sizes, each beside its baseline."""

@@ -1,0 +1,182 @@
+"""Run every row, or those named on the command line. It needs about 15 GB in .cache/bench."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+from benchmarks import inputs
+from test_assets.builder import Builder
+from tests.support.debian import LIBDIR, Deb, Source
+from tests.support.tools import ROOT
+
+HOME = ROOT / ".cache/bench"
+WORK = HOME / "work"
+TREE = WORK / "tree"
+OFFLOAD = ["kpack-pkg", "offload", TREE, "--name", "bench", "-j", "2"]
+TARGETS = ("gfx900", "gfx90a", "gfx1030", "gfx1100")
+MIB = 1 << 20
+
+
+class Run(NamedTuple):
+    wall: float
+    cpu: float
+    rss: float  # of the largest process, in MiB
+    said: str
+
+    def __str__(self):
+        return f"{self.wall:6.2f} s wall {self.cpu:6.2f} s CPU {self.rss:5.0f} MiB"
+
+
+def measure(*command, before=None, repeat=3, status=0):
+    """The run with the median wall time. `before` resets the input, and is not timed."""
+    runs = []
+    for _ in range(repeat):
+        if before:
+            before()
+        os.sync()
+        start = time.monotonic()
+        # time(1) is a small parent: a child of ours would inherit our own peak memory.
+        done = subprocess.run(
+            ["time", "-f", "%U %S %M", *command],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        wall = time.monotonic() - start
+        assert done.returncode == status, done.stderr
+        user, system, rss = map(float, done.stderr.split()[-3:])
+        runs.append(Run(wall, user + system, rss / 1024, done.stderr))
+    return sorted(runs)[len(runs) // 2]
+
+
+def show(label, run, baseline=None, goal=""):
+    ratio = f"  {run.wall / baseline.wall:.2f}x" if baseline else ""
+    print(f"  {label:44} {run}{ratio}{goal and f'  (goal: {goal})'}", flush=True)
+    return run
+
+
+def holding(*files):
+    """Return a function that makes the tree anew, with these files."""
+
+    def reset():
+        shutil.rmtree(TREE, ignore_errors=True)
+        TREE.mkdir()
+        for number, file in enumerate(files):
+            # A link keeps one large input in the page cache; equal files must be copies.
+            (os.link if len(files) == 1 else shutil.copy)(file, TREE / f"file{number}")
+
+    return reset
+
+
+def sparse():
+    return inputs.debian_library(HOME, "librocsparse0")[1]
+
+
+def zstd():
+    with open(WORK / "code", "wb") as file:
+        file.writelines(inputs.device_code(sparse()).chunks())
+    floor = show("zstd -9 -T2", measure("zstd", "-9", "-T2", "-f", WORK / "code"))
+    show("offload -j 2", measure(*OFFLOAD, before=holding(sparse())), floor, "1.25x, 256 MiB")
+
+
+def none():
+    floor = show("cp", measure("cp", "--reflink=never", sparse(), TREE, before=holding(), repeat=5))
+    run = measure(*OFFLOAD, "--compression", "none", before=holding(sparse()), repeat=5)
+    show("offload -j 2 --compression none", run, floor, "4x")
+
+
+def _generated(label, bundles, *options, baseline=None, status=0):
+    size = inputs.fat_program(Builder(HOME / "fixtures"), WORK / "fat", bundles)
+    run = measure(*OFFLOAD, *options, before=holding(WORK / "fat"), repeat=1, status=status)
+    os.unlink(WORK / "fat")
+    return show(f"{label}, {size / 1e9:.2f} GB", run, baseline)
+
+
+def scale():
+    code = inputs.real_code(sparse())
+    base = _generated("110 bundles", [inputs.plain_bundle(TARGETS, MIB, code) for _ in range(110)])
+    many = [inputs.plain_bundle(TARGETS, MIB, code) for _ in range(1100)]
+    _generated("1,100 bundles", many, baseline=base)
+    _generated("1 bundle", [inputs.plain_bundle(TARGETS, 1100 * MIB, code)], baseline=base)
+    noisy = [inputs.plain_bundle(TARGETS[:1], 4 * MIB, inputs.noise) for _ in range(1100)]
+    refusal = _generated("noise for one processor", noisy, "--level", "1", status=1)
+    print("   ", next(line for line in refusal.said.splitlines() if "error" in line))
+
+
+def compressed():
+    code, base = inputs.real_code(sparse()), None
+    for count, size in ((30, 1), (300, 1), (3, 25)):
+        bundles = [inputs.compressed_bundle(TARGETS, size * MIB, code) for _ in range(count)]
+        run = _generated(f"{count} compressed bundles of {4 * size} MiB", bundles, baseline=base)
+        base = base or run
+
+
+def files():
+    for number in range(50_000):
+        path = TREE / f"folder{number // 100}/file{number}.h"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"#define NUMBER {number}\n" * 20)
+    find = ["find", TREE, "-type", "f", "-exec", "head", "-qc4", "{}", "+"]
+    floor = show("find and head over 50,000 files", measure(*find, repeat=5))
+    show("offload -j 2", measure(*OFFLOAD, repeat=5), floor, "3x")
+
+
+def executables():
+    program, base = Builder(HOME / "fixtures").link(), None
+    for count in (300, 600):
+        run = measure(*OFFLOAD, before=holding(*[program] * count))
+        show(f"{count} fat executables, {run.cpu / run.wall:.2f} cores busy", run, base)
+        base = run
+
+
+def reading():
+    build, code = Builder(HOME / "fixtures"), inputs.real_code(sparse())
+    first = {}
+    for size in (MIB // 100, MIB):
+        bundles = [inputs.plain_bundle(TARGETS, MIB // 100, code)]
+        bundles += (inputs.plain_bundle(TARGETS, size, code) for _ in range(250))
+        total = inputs.fat_program(build, WORK / "fat", bundles)
+        measure(*OFFLOAD, "--level", "1", before=holding(WORK / "fat"), repeat=1)
+        archive = TREE / ".kpack/bench_gfx90a.kpack"
+        for verb, *args in (
+            ("list", archive),
+            ("extract", archive, "file0#0", "gfx90a", "-o", WORK / "object"),
+            ("scan", WORK / "fat"),
+        ):
+            run = measure("kpack-pkg", verb, *args, repeat=5)
+            show(f"{verb}, from {total / 1e6:.0f} MB of code", run, first.get(verb))
+            first[verb] = run
+        os.unlink(WORK / "fat")
+
+
+def sizes():
+    def row(label, debs):
+        download = sum(deb.path.stat().st_size for deb in debs) / 1e6
+        installed = sum(int(deb.field("Installed-Size")) for deb in debs) * 1024 / 1e6
+        print(f"  {label:44} {download:7.1f} MB download {installed:7.1f} MB installed", flush=True)
+
+    for package in ("librocrand1", "librocsparse0"):
+        deb, library = inputs.debian_library(HOME, package)
+        row(deb.name, [Deb(deb)])
+        source = Source(WORK / package, {"PATH": os.environ["PATH"]})
+        source.ship(f"{LIBDIR}/{library.name}", library)
+        source.write("debian/libwork1.kpack", "Runtime-Depends: none\n")
+        debs = source.build()
+        row("split, every GPU", debs.values())
+        row("split, only gfx1030", [debs["libwork1"], debs["libwork1-gfx1030"]])
+
+
+ROWS = {f.__name__: f for f in (zstd, none, scale, compressed, files, executables, reading, sizes)}
+
+if __name__ == "__main__":
+    if set(sys.argv[1:]) - set(ROWS):
+        sys.exit(f"the rows are: {' '.join(ROWS)}")
+    for name in sys.argv[1:] or ROWS:
+        print(name, flush=True)
+        shutil.rmtree(WORK, ignore_errors=True)
+        WORK.mkdir(parents=True)
+        ROWS[name]()
+    shutil.rmtree(WORK)

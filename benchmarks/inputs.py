@@ -1,0 +1,85 @@
+"""Real and generated inputs. The large ones are streamed to disk."""
+
+import os
+import struct
+
+from kpack_pkg.elf.image import Image
+from kpack_pkg.region import open_region
+from tests.support import forge, oracle
+from tests.support.tools import run
+
+
+def debian_library(folder, package):
+    """Return the .deb and its library, downloading them once."""
+    home = folder / package
+    if not (home / "usr").exists():
+        home.mkdir(parents=True, exist_ok=True)
+        run("apt-get", "-o", "APT::Sandbox::User=root", "download", package, cwd=home)
+        run("dpkg-deb", "--extract", *home.glob("*.deb"), home)
+    return next(home.glob("*.deb")), next(home.glob("usr/lib/*/lib*.so.*.*"))
+
+
+def device_code(library):
+    image = Image.parse(open_region(library))
+    return image.content(image.find(".hip_fatbin"))
+
+
+def real_code(library):
+    """Return a function that yields so many bytes of real device code, never the same twice."""
+    code, position = device_code(library), 0
+
+    def take(size):
+        nonlocal position
+        while size:
+            chunk = code.peek(min(size, 1 << 20), position)
+            position = (position + len(chunk)) % code.size
+            size -= len(chunk)
+            yield chunk
+
+    return take
+
+
+def noise(size):
+    for start in range(0, size, 1 << 20):
+        yield os.urandom(min(size - start, 1 << 20))
+
+
+def plain_bundle(targets, size, content):
+    ids = [f"hipv4-amdgcn-amd-amdhsa--{target}".encode() for target in targets]
+    table = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(ids))
+    for number, name in enumerate(ids):
+        table += struct.pack("<QQQ", 4096 + number * size, size, len(name)) + name
+    yield table.ljust(4096, b"\0")
+    for _ in ids:
+        yield from content(size)
+
+
+def compressed_bundle(*args):
+    yield forge.ccob(b"".join(plain_bundle(*args)))
+
+
+def fat_program(build, path, bundles):
+    """Link a stub whose device code comes last in memory, then append the real thing."""
+    script = build.cache / "last.ld"
+    script.write_text("SECTIONS { .hip_fatbin : { *(.hip_fatbin) } } INSERT AFTER .bss")
+    unit = build.raw_unit(b"stub", [0] * len(bundles))
+    stub = build.link([unit], "exec", "lld", f"-Wl,-T,{script}")
+    elf, data = oracle.Elf(stub), bytearray(stub.read_bytes())
+    section = elf.named[".hip_fatbin"]
+    start = len(data) + -len(data) % 4096
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "wb") as file:
+        file.seek(start)
+        for wrapper, chunks in zip(oracle.wrappers(stub), bundles):
+            address = section["sh_addr"] + file.tell() - start
+            struct.pack_into("<Q", data, wrapper.offset + 8, address)
+            file.writelines(chunks)
+        size = file.tell() - start
+        header = elf.file["e_shoff"] + 64 * (elf.sections.index(section) + 1)
+        struct.pack_into("<QQ", data, header + 24, start, size)
+        load = 64 + 56 * elf.segments.index(elf.loads[-1])
+        struct.pack_into("<Q", data, load + 8, start)
+        struct.pack_into("<QQ", data, load + 32, size, size)
+        file.seek(0)
+        file.write(data)
+    return size

@@ -1,0 +1,85 @@
+# On EL8, build with: --define 'kpack_python /usr/bin/python3.11'
+%global interpreter %{?kpack_python}%{!?kpack_python:/usr/bin/python3}
+%global python_abi %(%{interpreter} -c 'import sysconfig; print(sysconfig.get_python_version())')
+%global site_packages %{_prefix}/lib/python%{python_abi}/site-packages
+
+# One selector each. Add a processor here when ROCm gains it.
+%global processors %{expand:
+  gfx803 gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90a gfx90c gfx940 gfx941 gfx942 gfx950
+  gfx1010 gfx1011 gfx1012 gfx1013 gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036
+  gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1200 gfx1201
+  gfx1250 gfx1250-strict gfx1251 gfx9-generic gfx9-4-generic gfx10-1-generic gfx10-3-generic
+  gfx11-generic gfx12-generic gfx12-5-generic}
+
+Name:           kpack-pkg
+Version:        0.1.0
+Release:        1%{?dist}
+Summary:        Split HIP fat binaries into one package per GPU
+License:        MIT
+Source0:        %{name}-%{version}.tar.gz
+BuildArch:      noarch
+BuildRequires:  %{interpreter}
+BuildRequires:  /usr/bin/pod2man
+Requires:       python%{python_abi}dist(msgpack) >= 1.0.3
+Requires:       python%{python_abi}dist(pyelftools) >= 0.29
+Requires:       python%{python_abi}dist(zstandard) >= 0.20
+Recommends:     python%{python_abi}dist(lz4)
+
+%description
+Libraries for AMD GPUs hold device code for every GPU that they support.
+kpack-pkg moves that code into one archive per processor, which the HIP
+runtime loads on demand. It also shows what device code a file holds.
+
+%package -n kpack-rpm-macros
+Summary:        RPM macros that split HIP fat binaries into one package per GPU
+Requires:       %{name} = %{version}-%{release}
+
+%description -n kpack-rpm-macros
+With these macros, a build moves its device code into one subpackage per
+processor, so that users can install only what their GPU needs.
+
+%{lua:
+for processor in rpm.expand("%{processors}"):gmatch("[%w-]+") do
+  local name = "-n kpack-" .. processor
+  print(table.concat({
+    "%package " .. name,
+    "Summary: Install GPU code for " .. processor .. " only",
+    "%description " .. name,
+    "While this empty package is installed, libraries that were split with",
+    "kpack-pkg bring their code for " .. processor .. " instead of every GPU's.",
+    "%files " .. name, "",
+  }, string.char(10)))
+end
+}
+
+%prep
+%setup -q
+
+%build
+pod2man --utf8 --name KPACK-PKG --center '' --release %{version} docs/kpack-pkg.pod kpack-pkg.1
+printf '%%s\n' '#!%{interpreter}' 'import sys' 'from kpack_pkg.cli.main import main' \
+    'sys.exit(main())' > launcher
+
+%install
+mkdir -p %{buildroot}%{site_packages}
+cp -r kpack_pkg %{buildroot}%{site_packages}
+install -D -m 755 launcher %{buildroot}%{_bindir}/kpack-pkg
+install -D -m 644 -t %{buildroot}%{_mandir}/man1 kpack-pkg.1
+install -D -m 644 -t %{buildroot}%{_prefix}/lib/rpm/macros.d rpm-macros/macros.kpack
+install -D -m 644 -t %{buildroot}%{_prefix}/lib/rpm/fileattrs rpm-macros/kpack.attr
+
+%files
+%license LICENSE
+%doc README.md docs/*.md
+%{_bindir}/kpack-pkg
+%{site_packages}/kpack_pkg/
+%{_mandir}/man1/kpack-pkg.1*
+
+%files -n kpack-rpm-macros
+%doc docs/rpm.md rpm-macros/kpack.rpmlintrc
+%{_prefix}/lib/rpm/macros.d/macros.kpack
+%{_prefix}/lib/rpm/fileattrs/kpack.attr
+
+%changelog
+* Fri Dec 25 2026 The kpack-pkg developers <kpack-pkg@example.org> - 0.1.0-1
+- First release.
