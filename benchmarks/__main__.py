@@ -83,7 +83,7 @@ def zstd():
 
 
 def none():
-    floor = show("cp", measure("cp", "--reflink=never", sparse(), TREE, before=holding(), repeat=5))
+    floor = show("cp", measure("cp", sparse(), TREE, before=holding(), repeat=5))
     run = measure(*OFFLOAD, "--compression", "none", before=holding(sparse()), repeat=5)
     show("offload -j 2 --compression none", run, floor, "4x")
 

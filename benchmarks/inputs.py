@@ -26,7 +26,7 @@ def device_code(library):
 
 def real_code(library):
     """Return a function that yields so many bytes of real device code, never the same twice."""
-    code, position = device_code(library), 0
+    code, position = device_code(library), 1  # past the first magic string
 
     def take(size):
         nonlocal position

@@ -16,8 +16,8 @@ def replacing(path: StrPath, mode: int | None = None) -> Iterator[str]:
     folder = os.path.dirname(path) or "."
     temporary = os.path.join(folder, f".kpack-new-{os.urandom(6).hex()}")
     with blame(path):
-        if os.path.exists(path) and not os.path.isfile(path):
-            raise KpackError("it exists, and is not a regular file")
+        if os.path.lexists(path) and not stat.S_ISREG(os.lstat(path).st_mode):
+            raise KpackError("it exists, and is not a regular file; name another")
         os.makedirs(folder, exist_ok=True)
         os.close(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
     try:

@@ -1,6 +1,6 @@
 """The numbers from the ELF specification that we use, and the HIP section names."""
 
-ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
+ET_EXEC, ET_DYN = 2, 3
 EM_PPC64, EM_X86_64, EM_AARCH64, EM_CUDA, EM_AMDGPU, EM_RISCV = 21, 62, 183, 190, 224, 243
 
 PT_NULL, PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR = 0, 1, 2, 3, 4, 6
@@ -14,9 +14,10 @@ SHT_GNU_HASH = 0x6FFFFFF6
 SHT_GNU_VERDEF, SHT_GNU_VERNEED, SHT_GNU_VERSYM = 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_INFO_LINK, SHF_TLS = 1, 2, 4, 0x40, 0x400
 SHN_LORESERVE, SHN_XINDEX = 0xFF00, 0xFFFF
-STT_FUNC, STT_SECTION = 2, 3
+STT_SECTION = 3
 
 DT_NEEDED, DT_RPATH, DT_RUNPATH = 1, 15, 29
+DT_FLAGS_1, DF_1_PIE = 0x6FFFFFFB, 0x08000000
 
 # Tables that the dynamic loader reaches through one tag, and that code never
 # addresses: section type -> tag. That is what lets us move them.

@@ -74,9 +74,12 @@ def is_linux_program(image: Image) -> bool:
 
 def needs_old_kernel_fix(image: Image) -> bool:
     """Whether this is an executable that a 4.18 kernel would crash."""
-    executable = (
-        image.header.e_type == c.ET_EXEC
-        or image.has_segment(c.PT_INTERP)
-        or any(tag == 0x6FFFFFFB and value & 0x08000000 for tag, value in image.dynamic)  # DF_1_PIE
+    return (
+        is_linux_program(image)
+        and any(header_table_faults(image))
+        and (
+            image.header.e_type == c.ET_EXEC
+            or image.has_segment(c.PT_INTERP)
+            or any(tag == c.DT_FLAGS_1 and value & c.DF_1_PIE for tag, value in image.dynamic)
+        )
     )
-    return executable and is_linux_program(image) and any(header_table_faults(image))

@@ -50,7 +50,7 @@ class Job(Reporter):
     def run(self) -> Outcome:
         plan, request = self.plan, self.plan.request
         # Archives are renamed before binaries, so a binary never lacks its code.
-        with Transaction(request.tree) as transaction:
+        with Transaction(request.tree, request.outside) as transaction:
             archives = {
                 archive.processor: transaction.create(self._archive_path(archive.processor))
                 for archive in plan.archives
@@ -98,8 +98,7 @@ def prepare(request: Request, reporter: Reporter, dry_run: bool = False) -> Iter
     request = request.checked()
     with locked(request.tree, reporter, shared=dry_run):
         if not dry_run:
-            prefix = request.device_prefix
-            recover(request.tree, [] if prefix is None else [prefix], reporter)
+            recover(request.tree, request.outside, reporter)
         yield Job(make_plan(request), reporter)
 
 

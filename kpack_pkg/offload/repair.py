@@ -34,11 +34,12 @@ def repair(paths: Sequence[str], reporter: Reporter, check: bool, jobs: int) -> 
     roots = sorted(
         {os.path.realpath(path if os.path.isdir(path) else os.path.dirname(path)) for path in paths}
     )
+    prefixes = [os.path.join(root, "") for root in roots]
     with ExitStack() as locks:
         for root in roots:
             locks.enter_context(locked(root, reporter, shared=check))
         if not check:
-            recover(roots[0], [os.path.join(root, "") for root in roots], reporter)
+            recover(roots[0], prefixes, reporter)
         found, repairs = [], []
         for file in _binaries(paths):
             with blame(file.path):
@@ -50,7 +51,7 @@ def repair(paths: Sequence[str], reporter: Reporter, check: bool, jobs: int) -> 
                     found.append(Faulty(file.path, faults))
                     if not check:
                         repairs.append(Repair(_absolute(file, reporter), plan_repair(image)))
-        with Transaction(roots[0]) as transaction:
+        with Transaction(roots[0], prefixes) as transaction:
             stage_binaries(transaction, repairs, jobs)
     return found
 

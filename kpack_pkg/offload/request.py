@@ -61,6 +61,11 @@ class Request(NamedTuple):
                 raise UsageError("the device trees need a folder of their own, apart from the tree")
         return self._replace(tree=tree, archive_dir=folder, device_prefix=prefix)
 
+    @property
+    def outside(self) -> list[str]:
+        """The path prefixes, beyond the tree, under which a run writes."""
+        return [] if self.device_prefix is None else [self.device_prefix]
+
     def device_root(self, processor: str) -> str:
         return self.tree if self.device_prefix is None else self.device_prefix + processor
 

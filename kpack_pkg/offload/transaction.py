@@ -61,10 +61,14 @@ def locked(root: str, reporter: Reporter, shared: bool = False) -> Iterator[None
 
 
 class Transaction:
-    """Use it as a context manager, with the tree locked: leaving without an error commits."""
+    """Use it as a context manager, with the tree locked: leaving without an error commits.
 
-    def __init__(self, root: str) -> None:
+    `outside` has the path prefixes of the other trees that it may change.
+    """
+
+    def __init__(self, root: str, outside: Sequence[str]) -> None:
         self._root = root
+        self._prefixes = (os.path.join(root, ""), *outside)
         self._steps: list[_Step] = []
         self._journal = -1
         self._journal_size = 0
@@ -104,18 +108,16 @@ class Transaction:
             return
         if folder != self._root:
             self._enter(self._root)
-        if os.path.isdir(folder):
-            was = os.stat(folder)
-            values = (stat.S_IMODE(was.st_mode), was.st_atime_ns, was.st_mtime_ns)
-            # Above our trees, a folder is not ours to chmod or to turn the clock back in.
-            if f"{folder}/".startswith(f"{self._root}/") or not self._root.startswith(folder):
-                self._log("enter", folder, values=values)
-                _make_writable(folder)
-        else:
+        if not os.path.isdir(folder):
             self._enter(os.path.dirname(folder))
             self._log("mkdir", folder)
             os.makedirs(folder, exist_ok=True)
             os.chmod(folder, 0o755)
+        elif os.path.join(folder, "").startswith(self._prefixes):  # above them, nothing is ours
+            was = os.stat(folder)
+            values = (stat.S_IMODE(was.st_mode), was.st_atime_ns, was.st_mtime_ns)
+            self._log("enter", folder, values=values)
+            _make_writable(folder)
         self._entered.add(folder)
 
     def _scratch_name(self) -> str:
@@ -239,16 +241,16 @@ def recover(root: str, outside: Sequence[str], reporter: Reporter) -> None:
     with blame(journal, "run the interrupted command again, or install the tree afresh"):
         lines = open_region(journal).read().split(b"\n")[:-1]  # the last may be cut short
         steps = [_parse(line) for line in lines]
-        prefixes = (f"{root}/", *outside)
+        prefixes = (os.path.join(root, ""), *outside)
         for step in steps:
             folder, name = os.path.split(os.path.normpath(os.path.join(root, step.path)))
             path = os.path.join(os.path.realpath(folder), name)
             if step.action == "enter":
                 path = os.path.realpath(path)
-            above = step.action in ("enter", "mkdir") and any(
+            above = step.action == "mkdir" and any(
                 prefix.startswith(f"{path}/") for prefix in prefixes
             )
-            if not above and not f"{path}/".startswith(prefixes):
+            if not above and not os.path.join(path, "").startswith(prefixes):
                 raise KpackError(f"it is about {shown(path)}, which this run was not given")
         if steps:
             _settle(root, steps)

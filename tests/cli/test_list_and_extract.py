@@ -88,7 +88,10 @@ def test_wrong_output_settings_write_nothing(archive, args, status):
     assert os.listdir() == [archive]
 
 
-def test_the_archive_is_never_overwritten(archive):
+def test_neither_the_archive_nor_a_symlink_is_overwritten(archive):
+    os.symlink("elsewhere", "link")
+    kpack("extract", archive, "bin/one", "gfx1100", "-o", "link", status=1)
+    assert os.path.islink("link") and not os.path.exists("elsewhere")
     kpack("extract", archive, "bin/one", "gfx1100", "-o", archive, status=1)
     kpack("list", archive)
 

@@ -152,6 +152,7 @@ def test_arch_only_and_indep_only(source):
     source.rules(addon="")
     source.declare()
     assert set(source.build("-B")) == SPLIT
+    assert source.log.index("   dh_kpack ") < source.log.index("   dh_dwz ")
     assert set(source.build("-A")) == {"work-doc"}
     source.rules()
     source.edit("Build-Depends-Arch: dh-sequence-kpack\n", "")

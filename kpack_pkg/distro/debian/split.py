@@ -64,7 +64,8 @@ def split_packages(build: Build, options: Options, reporter: Reporter) -> dict[s
             if declared and name not in declared:
                 _note_left_fat(request, reporter)
                 continue
-            _unshelter(name)
+            if not options.dry_run:
+                _unshelter(name)
             job = locks.enter_context(prepare(request, reporter, options.dry_run))
             hosts.append(_Host(_approve(build, options, name, declared.get(name), job), job))
         # Only now that every host has passed does anything change.

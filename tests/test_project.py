@@ -1,0 +1,38 @@
+"""Promises that the documents make about the project itself."""
+
+import ast
+import re
+
+from tests.support.tools import ROOT
+
+LAYERS = [
+    *("errors", "limits", "reporter", "region", "atomic", "parallel", "targets"),
+    *("formats", "elf", "offload", "inventory", "distro", "api", "cli"),
+]
+
+
+def test_imports_run_one_way():
+    edges = set()
+    for path in (ROOT / "kpack_pkg").rglob("*.py"):
+        own = path.relative_to(ROOT / "kpack_pkg").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("kpack_pkg"):
+                parts = node.module.split(".")[1:2] or [alias.name for alias in node.names]
+                edges.update((own, part) for part in parts if "__" not in own + part)
+    assert ("cli", "offload") in edges
+    assert not [(a, b) for a, b in edges if LAYERS.index(b) > LAYERS.index(a)]
+
+
+def test_links_between_documents_lead_somewhere():
+    links = [
+        (page, *link.partition("#")[::2])
+        for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+        for link in re.findall(r"\]\(([^)]+)\)", page.read_text())
+    ]
+    assert links
+    for page, path, anchor in links:
+        target = page.parent / path if path else page
+        assert target.exists(), (page, path)
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in (heading.replace(" ", "-") for heading in headings), (page, anchor)
