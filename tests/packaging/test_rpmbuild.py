@@ -33,14 +33,17 @@ def project(tmp_path, installed, library):
     return Project(tmp_path, installed, rpmbuild("system"), library)
 
 
-def test_from_source_to_debugger(any_form, build, tmp_path):
-    project = any_form
+def test_from_source_to_debugger(any_form, build, code_object, tmp_path):
+    project, kernel = any_form, f"{KERNELS}/Kernels.so-000-gfx1100.hsaco"
+    (project.folder / "files" / LIBRARY).unlink()
+    project.ship(kernel, code_object).chmod(0o755)
     project.defines.update(
         _enable_debug_packages="1",
         _build_id_links="compat",
         _include_minidebuginfo="1",
         _include_gdb_index="1",
         _debugsource_packages="1",
+        _debuginfo_subpackages="1",
         _find_debuginfo_dwz_opts="--run-dwz",
     )
     automatic = "rpm-debuginfo.specpart" in run(project.program, "--showrc").stdout
@@ -51,8 +54,8 @@ def test_from_source_to_debugger(any_form, build, tmp_path):
         f"{compile_} {' '.join(HIP)} --offload-arch=gfx90a,gfx1100 unit.hip\n"
         f"{compile_} work.cpp; cc -gdwarf-4 -c main.c\n"
         f"c++ -o program unit.o work.o main.o {build.runtime()}; cp program {tmp_path}/fat",
-        install="install -D program %{buildroot}/usr/bin/program",
-        files="/usr/bin/program",
+        install=f"{project.fields['install']}; install -D program %{{buildroot}}/usr/bin/program",
+        files="/usr/bin/program\n%{_libdir}/rocblas",
     )
     assert set(rpms) == {*SPLIT, "work-debuginfo", "work-debugsource"}
     assert not re.search("^(dwz|debugedit|eu-strip|objcopy):|listed twice", project.log, re.M)
@@ -73,6 +76,7 @@ def test_from_source_to_debugger(any_form, build, tmp_path):
     root = tmp_path / "root"
     for rpm in rpms.values():
         rpm.unpack(root)
+    assert (root / kernel).read_bytes() == code_object
     program = root / "usr/bin/program"
     oracle.assert_same_code(tmp_path / "fat", "usr/bin/program", root)
     for under in (None, "qemu-x86_64", build.old_kernel()):
@@ -96,7 +100,7 @@ def test_a_library_and_its_tests_get_separate_archives(any_form, build, library,
         more=TESTS.replace("%description", second + "%description") + "%kpack_packages -n work-test"
         if declared
         else TESTS,
-        offload="%kpack_offload -x /usr/bin/* --compression none\n"
+        offload="%kpack_offload -x /usr/bin/* \\\n --compression \\\n none\n"
         "%{kpack_offload -n work-test --include='*/a test' --level 3}",
         files="%{_libdir}/libwork.so.1\n%files test\n/usr/bin/*",
     )
