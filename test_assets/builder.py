@@ -45,7 +45,7 @@ class Builder:
         product = folder / name
         if not product.exists():
             private = folder / str(os.getpid())
-            private.mkdir(parents=True)
+            private.mkdir(parents=True, exist_ok=True)
             path = f"{self.bin}{os.pathsep}{os.environ['PATH']}"
             done = subprocess.run(
                 [*command, "-o", private / name],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 
 from kpack_pkg.targets import is_processor
 
@@ -27,12 +28,11 @@ def summary(host: str, suffix: str) -> str:
     return f"GPU code of {host} for {suffix}"
 
 
-def description(host: str, suffix: str) -> list[str]:
-    import textwrap
-
+def description(host: str, suffix: str, empty_kind: str = "package") -> list[str]:
+    """`empty_kind` is the word that the format's linter wants for a package with no files."""
     if suffix == ALL:
         text = (
-            f"This metapackage installs the GPU code of {host} for every AMD processor "
+            f"This {empty_kind} installs the GPU code of {host} for every AMD processor "
             "that it was built for. A machine needs only the package for its own GPU."
         )
     else:

@@ -50,7 +50,7 @@ def new_stanza(host: Stanza, suffix: str) -> list[str]:
         *(f"{key}: ${{misc:{key}}}" for key in fields_of(suffix)),
         f"{OWNER_FIELD}: {name}",
         f"Description: {names.summary(name, suffix)}",
-        *(f" {line}" for line in names.description(name, suffix)),
+        *(f" {line}" for line in names.description(name, suffix, "metapackage")),
     ]
 
 
