@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import re
 
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console
@@ -35,11 +34,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
     spec = Spec(dict(pair.split("=", 1) for pair in args.macro), args.host)
     if args.step == "offload":
         console.program = "kpack_offload"
-        # rpm 4.14 has only the second of these.
-        cpus = re.search(
-            "[1-9][0-9]*", f"{spec.macros['_smp_build_ncpus']} {spec.macros['_smp_mflags']}"
-        )
-        args.jobs = args.jobs or (int(cpus[0]) if cpus else cpu_count())
+        args.jobs = args.jobs or spec.cpus or cpu_count()
         rules = LooseRules(args.loose_pattern or (), args.loose_files is not False)
         choice = install.Choice(args.include, args.exclude, rules)
         print_outcome(install.offload_host(spec, choice, tuning_of(args), not args.again, console))

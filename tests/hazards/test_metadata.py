@@ -41,7 +41,7 @@ def state():
     return attributes, [(s.st_mode, s.st_uid, s.st_gid, s.st_mtime_ns) for s in map(os.stat, paths)]
 before = state()
 os.umask(0o077)
-assert main.main(["offload", ".", "--name", "pkg"]) == 0
+assert main.main(["offload", ".", "--name", "pkg", "-j2"]) == 0
 assert state() == before, (before, state())
 modes = [os.stat(p).st_mode & 0o777 for p in (".kpack", ".kpack/pkg_gfx90a.kpack")]
 assert modes == [0o755, 0o644]
@@ -57,6 +57,8 @@ def test_everything_is_kept(build, user):
         os.chmod(folder, 0o755)
         stage = Stage(build, Path(folder))
         stage.add()
+        for number in range(8):  # enough to be shared among processes
+            stage.add(path=f"more/{number}")
         (stage.tree / "usr/empty").mkdir()
         command = ["fakeroot"] * (user == "fakeroot") + [sys.executable, "-c", SCRIPT]
         assert run(*command, stage.tree, user).stdout.endswith("kept\n")

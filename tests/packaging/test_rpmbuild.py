@@ -97,7 +97,6 @@ def test_a_library_and_its_tests_get_separate_archives(any_form, build, library,
     project.ship("usr/bin/a test", program)
     second = "%global kpack_arches gfx1200\n%{?kpack_requires:%kpack_requires -n work-test}\n"
     rpms = project.build(
-        "--define=_smp_build_ncpus 3",
         more=TESTS.replace("%description", second + "%description") + "%kpack_packages -n work-test"
         if declared
         else TESTS,

@@ -144,7 +144,7 @@ def _approve(spec: Spec, plan: Plan) -> Declaration | None:
 
 
 def _call(macro: str, option: str) -> str:
-    """Inside %{?macro…}, arguments need the long form."""
+    """Older rpm drops the arguments of %{?macro -n host}, so they need the long form."""
     return f":%{macro}{option}" if option else ""
 
 

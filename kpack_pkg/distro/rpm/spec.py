@@ -66,6 +66,12 @@ class Spec(NamedTuple):
         """Whether this is rpm 4.19 or later."""
         return bool(self.macros["specpartsdir"])
 
+    @property
+    def cpus(self) -> int | None:
+        # rpm 4.14 has only the second of these.
+        match = re.search("[1-9][0-9]*", "{_smp_build_ncpus} {_smp_mflags}".format_map(self.macros))
+        return int(match[0]) if match else None
+
     def processors(self, macro: str = "kpack_arches") -> tuple[str, ...]:
         try:
             return parse_processors(self.macros[macro])
