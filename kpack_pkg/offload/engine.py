@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from kpack_pkg.elf.image import Image
-from kpack_pkg.errors import blame, shown
+from kpack_pkg.errors import KpackError, blame, shown
 from kpack_pkg.offload.archives import write_archives
+from kpack_pkg.offload.existing import old_archives
 from kpack_pkg.offload.loose import own_folders
 from kpack_pkg.offload.metadata import copy_metadata
 from kpack_pkg.offload.outcome import Outcome, describe
@@ -61,6 +62,7 @@ class Job(Reporter):
             if archives:
                 write_archives(plan, archives, self)
                 self._finish_archives(transaction, archives)
+                self._refuse_lost_update()
             if request.device_prefix is not None:
                 self._move_loose_files(transaction)
         return describe(plan, self._warnings, written=True)
@@ -80,6 +82,19 @@ class Job(Reporter):
             os.utime(temporary, ns=(newest, newest))
         for processor in sorted(plan.old_archives.keys() - archives.keys()):
             transaction.remove(self._archive_path(processor))  # it served only rebuilt binaries
+
+    def _refuse_lost_update(self) -> None:
+        """The lock is on the tree, so a run on another one may share our device trees."""
+        request = self.plan.request
+        then, now = (
+            {processor: old.file.version for processor, old in archives.items()}
+            for archives in (self.plan.old_archives, old_archives(request))
+        )
+        if now != then:
+            raise KpackError(
+                f"another program changed the archives of {request.name} during the run; "
+                "run again, or give each tree a name of its own"
+            )
 
     def _move_loose_files(self, transaction: Transaction) -> None:
         request = self.plan.request

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from kpack_pkg.elf import headers, rules
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.rewrite import plan_repair
-from kpack_pkg.errors import KpackError, blame, shown
+from kpack_pkg.errors import blame, shown
 from kpack_pkg.offload import tree
 from kpack_pkg.offload.engine import stage_binaries
 from kpack_pkg.offload.plan import refuse_scratch
@@ -28,9 +29,11 @@ def repair(paths: Sequence[str], reporter: Reporter, check: bool, jobs: int) -> 
     """Return the binaries that break a rule, having mended them all unless `check`."""
     for path in paths:
         with blame(path):
-            os.lstat(path)
-            if os.path.islink(path):
-                raise KpackError("it is a symlink, and those are never followed; name its target")
+            if stat.S_ISLNK(os.lstat(path).st_mode):
+                reporter.warn(f"{shown(path)}: a symlink is not followed; name its target")
+    paths = [path for path in paths if not os.path.islink(path)]
+    if not paths:
+        return []
     roots = sorted(
         {os.path.realpath(path if os.path.isdir(path) else os.path.dirname(path)) for path in paths}
     )

@@ -27,16 +27,19 @@ class File(NamedTuple):
     def locations(self) -> list[str]:
         return [os.path.join(self.root, path) for path in self.paths]
 
+    @property
+    def version(self) -> tuple[int, int, int]:
+        return _version(self.status)
+
     def open(self) -> Region:
         region = open_region(self.locations[0])
-        now, then = os.lstat(self.locations[0]), self.status
-        if (now.st_ino, now.st_size, now.st_mtime_ns) != (
-            then.st_ino,
-            then.st_size,
-            then.st_mtime_ns,
-        ):
+        if _version(os.lstat(self.locations[0])) != self.version:
             raise KpackError("another program changed it during the run")
         return region
+
+
+def _version(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class Listing(NamedTuple):

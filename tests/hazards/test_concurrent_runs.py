@@ -1,10 +1,18 @@
-"""Two runs at once on one tree."""
+"""Several runs, and several processes of one run, on one tree."""
 
 import json
 import subprocess
+import sys
 
+import pytest
+
+from kpack_pkg.errors import KpackError
+from kpack_pkg.offload.engine import prepare
+from kpack_pkg.offload.request import Request
+from kpack_pkg.reporter import Reporter
 from tests.support import forge
-from tests.support.tools import KPACK, ROOT
+from tests.support.stage import Stage
+from tests.support.tools import KPACK, ROOT, kpack, run, snapshot
 
 
 def test_one_waits_for_the_other(stage):
@@ -15,3 +23,37 @@ def test_one_waits_for_the_other(stage):
     counts = [len(json.loads(process.communicate()[0])["binaries"]) for process in runs]
     assert sorted(counts) == [0, 0, 12]
     stage.check()
+
+
+def test_another_tree_that_shares_the_archives_loses_nothing(stage, build):
+    other = Stage(build, stage.folder / "other")
+    other.out = stage.out
+    other.add(path="theirs")
+    stage.add(path="ours")
+    request = Request(str(stage.tree), "pkg", device_prefix=f"{stage.out}/")
+    with prepare(request, Reporter()) as job:
+        other.offload("-d", stage.out)
+        with pytest.raises(KpackError, match="changed the archives"):
+            job.run()
+    stage.succeeds("-d", stage.out)
+    other.check()
+
+
+def test_workers_do_not_outlive_a_kill(stage):
+    for number in range(12):
+        stage.add(path=f"bin/{number}")
+    options = ["offload", stage.tree, "--name", "pkg", "-j2"]
+    dies = "import os; os.register_at_fork(after_in_parent=lambda: os.kill(os.getpid(), 9))"
+    run(sys.executable, "-c", f"{dies}; import kpack_pkg.__main__", *options, status=-9, timeout=60)
+    run(*KPACK, *options, timeout=60)  # a worker that lived on would hold the lock
+    assert "ok: 12 offloaded" in kpack("verify", stage.tree).stdout
+
+
+def test_an_error_in_a_worker_is_the_runs_error(stage, build):
+    for number in range(12):
+        stage.add(path=f"bin/{number:02}")
+    for name in ("bin/05", "bin/08"):
+        stage.put(name, build.link().read_bytes()[:5000])
+    before = snapshot(stage.tree)
+    done = run(*KPACK, "offload", stage.tree, "--name", "pkg", "-j2", status=1)
+    assert "bin/05: truncated" in done.stderr and snapshot(stage.tree) == before

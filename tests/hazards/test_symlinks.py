@@ -3,7 +3,8 @@
 import os
 import shutil
 
-from tests.support.tools import snapshot
+from tests.support import forge
+from tests.support.tools import kpack, snapshot
 
 
 def test_links_of_every_kind(stage, build):
@@ -28,3 +29,13 @@ def test_archives_are_not_written_through_one(stage):
     os.symlink("../outside", stage.tree / ".kpack")
     stage.refuses("symlink")
     assert not os.listdir(stage.folder / "outside")
+
+
+def test_repair_does_not_follow_one(stage, build):
+    path = stage.put("tool", build.link(()))
+    forge.Tamperer(path).save()
+    os.symlink("tool", stage.tree / "link")
+    before = snapshot(stage.tree)
+    assert "not followed" in kpack("repair", stage.tree / "link").stderr
+    assert snapshot(stage.tree) == before
+    assert "repaired" in kpack("repair", stage.tree / "link", path).stdout
