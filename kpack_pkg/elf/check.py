@@ -192,10 +192,8 @@ class _Comparison:
 
     def _moved(self, tag: int, value: int) -> tuple[int, int]:
         for old in self.before.of_type(*c.LOADER_TABLES):
-            if old.addresses and (c.LOADER_TABLES[old.header.sh_type], old.header.sh_addr) == (
-                tag,
-                value,
-            ):
+            entry = c.LOADER_TABLES[old.header.sh_type], old.header.sh_addr
+            if old.addresses and entry == (tag, value):
                 return tag, self.pairs[old].header.sh_addr
         return tag, value
 

@@ -17,6 +17,10 @@ def _needs(parts: list[Part]) -> int:
     return flags
 
 
+def _is_wx(flags: int) -> bool:
+    return bool(flags & c.PF_W and flags & c.PF_X)
+
+
 def _merge(draft: Draft, first: Load, second: Load) -> None:
     if second.file_end > second.start:
         first.file_end = max(first.file_end, second.file_end)
@@ -108,10 +112,8 @@ def separate(draft: Draft) -> None:
         if not straddles and not share_page(first.end, second.start, draft.page):
             index += 1
         elif not any(_hand_over(draft, first, second, evict) for evict in (False, True)):
-            both = c.PF_W | c.PF_X
-            if (first.flags | second.flags) & both == both and both not in (
-                first.flags & both,
-                second.flags & both,
+            if _is_wx(first.flags | second.flags) and not (
+                _is_wx(first.flags) or _is_wx(second.flags)
             ):
                 raise UnsupportedError(
                     f"writable data and code share the page at {second.start:#x}"
@@ -149,7 +151,7 @@ def add_annex(draft: Draft) -> None:
     """Give the homeless parts a read-only segment after all the others."""
     last = draft.loads[-1]
     align = max(load.align for load in draft.loads)
-    # The same place in its page as the end of the file so far: then no padding is needed.
     first = draft.homeless[0]
+    # The same place in its page as the end of the file so far: then no padding is needed.
     end = draft.rehouse(c.align_up(last.end, align) + last.file_end % align)
     draft.loads.append(Load(first.start, end, end, c.PF_R, align, last.physical_shift))

@@ -160,6 +160,18 @@ def test_the_runtime_guard(any_form, build):
     assert "none" not in rpms["work"].query("--requires")
 
 
+def test_a_dropped_processor_is_obsoleted(any_form):
+    rpms = any_form.build("--define=kpack_obsolete_arches gfx803;gfx90a")
+    assert rpms["work"].query("--obsoletes") == ["work-gfx803 < 3:1.0-1"]
+
+
+def test_another_package_check_still_runs(project):
+    project.build("--define=_build_pkgcheck_set echo theirs; false")
+    assert "\ntheirs\n" in "\n" + project.log
+    strict = "--define=_nonzero_exit_pkgcheck_terminate_build 1"
+    project.build("--define=_build_pkgcheck_set false", strict, status="fail")
+
+
 def test_rpmlint_finds_no_new_error(project):
     def errors(*flags):
         paths = [rpm.path for rpm in project.build(*flags).values()]

@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from pathlib import Path
 from typing import NamedTuple
 
-from kpack_pkg.atomic import write_text
 from kpack_pkg.distro import guard, names, shelter
 from kpack_pkg.distro.debian import stanzas, workspace
 from kpack_pkg.distro.debian.control import Stanza
+from kpack_pkg.distro.debian.lintian import excuse_code_objects
 from kpack_pkg.distro.debian.settings import Settings
 from kpack_pkg.distro.debian.workspace import CONTROL, Build, Split
 from kpack_pkg.errors import KpackError, shown
@@ -25,11 +24,6 @@ from kpack_pkg.targets import processors_among, sort_names
 _RUNTIME_CURE = (
     "pass dh_kpack --runtime-depends=RELATION to depend on a runtime that can, "
     "or --runtime-depends=none to build without that"
-)
-_CODE_OBJECT_TAGS = (
-    "binary-from-other-architecture",
-    "shared-library-lacks-prerequisites",
-    "unstripped-binary-or-object",
 )
 
 
@@ -187,15 +181,6 @@ def _check_substvars(build: Build, relations: dict[str, stanzas.Relations], job:
             raise KpackError(f"{name} would ship without the {key} that the split needs; {cure}")
 
 
-def _excuse_code_objects(root: str, package: str) -> None:
-    path = f"{root}/usr/share/lintian/overrides/{package}"
-    text = Path(path).read_text("utf-8", "surrogateescape") if os.path.exists(path) else ""
-    lines = [f"{package}: {tag}\n" for tag in _CODE_OBJECT_TAGS if tag not in text]
-    if lines:
-        note = "# These ELF files are GPU code objects, which strip would damage.\n"
-        write_text(path, (text and text.rstrip("\n") + "\n") + note + "".join(lines), 0o644)
-
-
 def _carry_out(host: _Host, options: Options) -> Outcome:
     split, job = host
     outcome = job.run()
@@ -203,7 +188,7 @@ def _carry_out(host: _Host, options: Options) -> Outcome:
         root = split.root(processor)
         objects = shelter.settle_loose_files(root, device.loose)
         if objects:
-            _excuse_code_objects(root, names.package(split.host, processor))
+            excuse_code_objects(root, names.package(split.host, processor))
         if split.declared and options.in_sequence:
             shelter.move_files(root, workspace.shelter(split.host, processor), objects)
         elif split.declared and objects:
