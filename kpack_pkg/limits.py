@@ -19,3 +19,4 @@ TABLE_BYTES = 1 * GIB
 GROWTH_BYTES = 256 * MIB
 TARGET_FEATURES = 4
 NESTING = 8
+IN_MEMORY_BYTES = 128 * MIB  # of one decoded object; more goes to a temporary file

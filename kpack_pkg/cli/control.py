@@ -10,11 +10,9 @@ import subprocess
 from kpack_pkg.atomic import write_text
 from kpack_pkg.cli.console import Console
 from kpack_pkg.distro.debian import stanzas
-from kpack_pkg.distro.debian.control import Control
+from kpack_pkg.distro.debian.control import CONTROL, Control
 from kpack_pkg.errors import KpackError, UsageError, blame, shown
 from kpack_pkg.targets import parse_processors
-
-_CONTROL = "debian/control"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,22 +44,22 @@ def run(args: argparse.Namespace, console: Console) -> int:
     processors = parse_processors(" ".join(args.arches) if args.arches else _default_targets())
     if not processors:
         raise UsageError("the list of targets is empty")
-    control = Control.read(_CONTROL)
+    control = Control.read(CONTROL)
     before = str(control)
-    with blame(_CONTROL):
+    with blame(CONTROL):
         for message in stanzas.declare(control, args.package, processors):
             console.warn(message)
     after = str(control)
     if after == before:
-        print(f"{_CONTROL} is up to date")
+        print(f"{CONTROL} is up to date")
     elif args.check:
         for line in difflib.unified_diff(
-            before.splitlines(), after.splitlines(), _CONTROL, "wanted", lineterm=""
+            before.splitlines(), after.splitlines(), CONTROL, "wanted", lineterm=""
         ):
             print(shown(line))
         command = stanzas.declare_command(args.package, processors)
-        raise KpackError(f"{_CONTROL} is out of date; run: {command}")
+        raise KpackError(f"{CONTROL} is out of date; run: {command}")
     else:
-        write_text(os.path.realpath(_CONTROL), after, os.stat(_CONTROL).st_mode)
-        print(f"{_CONTROL} now declares {args.package}'s code for {', '.join(processors)}")
+        write_text(os.path.realpath(CONTROL), after, os.stat(CONTROL).st_mode)
+        print(f"{CONTROL} now declares {args.package}'s code for {', '.join(processors)}")
     return 0

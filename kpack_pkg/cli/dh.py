@@ -8,10 +8,10 @@ from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console
 from kpack_pkg.cli.offload import print_outcome
 from kpack_pkg.distro.debian import finish
-from kpack_pkg.distro.debian.control import Control
+from kpack_pkg.distro.debian.control import CONTROL, Control
 from kpack_pkg.distro.debian.settings import Settings, parse_relation, read_settings
 from kpack_pkg.distro.debian.split import Options, split_packages
-from kpack_pkg.distro.debian.workspace import CONTROL, Build
+from kpack_pkg.distro.debian.workspace import Build
 from kpack_pkg.errors import FormatError
 
 _PROGRAMS = {"split": "dh_kpack", "restore": "dh_kpack_restore", "builddeb": "dh_kpack_builddeb"}

@@ -16,7 +16,6 @@ MAGIC = b"CCOB"
 _PREFIX = struct.Struct("<4sHH")
 _FIELDS = {1: struct.Struct("<I8s"), 2: struct.Struct("<II8s"), 3: struct.Struct("<QQ8s")}
 _METHODS = {0: "zlib", 1: "zstd"}
-_IN_MEMORY = 128 * limits.MIB
 
 
 class Envelope(NamedTuple):
@@ -41,7 +40,7 @@ class Envelope(NamedTuple):
                 md5.update(chunk)
                 yield chunk
 
-        raw = collect(hashed(), _IN_MEMORY, spill_folder)
+        raw = collect(hashed(), limits.IN_MEMORY_BYTES, spill_folder)
         if md5.digest()[:8] != self.digest:
             raise FormatError("damaged: a compressed bundle does not match its hash")
         return raw

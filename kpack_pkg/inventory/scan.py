@@ -22,8 +22,9 @@ def scan(paths: Sequence[str], options: Options) -> list[list[FileReport]]:
     for path in paths:
         reports = []
         for name, binary, roots in _files(path, folders):
-            report = _scan_file(name, options, binary, roots)
-            if report.objects or report.discovery != "complete" or name == path:
+            named = name == path
+            report = _scan_file(name, options, binary, roots, named)
+            if report.objects or report.discovery != "complete" or named:
                 reports.append(report)
                 options = options._replace(  # the limits are on the whole report
                     max_objects=options.max_objects - len(report.objects),
@@ -43,13 +44,15 @@ def _files(path: str, folders: list[str]) -> Iterator[tuple[str, str, list[str]]
         yield os.path.join(path, name), name, roots
 
 
-def _scan_file(path: str, options: Options, binary: str, roots: list[str]) -> FileReport:
+def _scan_file(
+    path: str, options: Options, binary: str, roots: list[str], named: bool
+) -> FileReport:
     report = FileReport(path)
     try:
         region = open_region(path)
         report.size = region.size
         Walker(report, options, binary, roots).walk(region)
-        if options.hash_files and (report.objects or roots == ["/"]):
+        if options.hash_files and (report.objects or named):
             if options.kernels or region.size <= QUICK_BYTES:
                 report.sha256 = sha256(region.chunks()).hex()
             else:

@@ -26,7 +26,6 @@ _SECTIONS = (
 )
 _ENTRY_SECTION = bundle.MAGIC.decode()  # an rdc object has a section per entry
 _NEXT_CONTAINER = re.compile(b"|".join(map(re.escape, CONTAINERS)))
-_IN_MEMORY = 128 * limits.MIB
 
 
 class _ReportFull(Exception):
@@ -201,7 +200,7 @@ class Walker:
             kind = entry.kind or "unknown"
             child = self._add(found.id, kind, entry.offset, entry.size, None, entry.target)
             child.compression, child.decoded_size = entry.compression, entry.raw_size
-            self._leaf(child, partial(entry.raw, container, _IN_MEMORY))
+            self._leaf(child, partial(entry.raw, container, limits.IN_MEMORY_BYTES))
             at = entry.end
 
     def _offload_binary(self, found: Found, rest: Region, depth: int) -> None:
@@ -215,7 +214,7 @@ class Walker:
 
     def _archive(self, found: Found, region: Region) -> None:
         def load(kernel: Kernel) -> Region:
-            return collect(archive.stream(region, kernel), _IN_MEMORY)
+            return collect(archive.stream(region, kernel), limits.IN_MEMORY_BYTES)
 
         with self.report.inspecting(found):
             archive = Archive(region)

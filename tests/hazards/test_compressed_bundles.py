@@ -2,6 +2,8 @@
 
 import pytest
 
+from kpack_pkg import limits
+from kpack_pkg.formats import ccob
 from tests.support import forge, oracle
 
 
@@ -26,10 +28,8 @@ def test_clangs_own(stage, build, compression):
 
 
 def test_each_is_expanded_once(stage, monkeypatch):
-    from kpack_pkg.formats import ccob
-
     expanded, expand = [], ccob.Envelope.expand
-    monkeypatch.setattr(ccob, "_IN_MEMORY", 1000)  # and through a temporary file
+    monkeypatch.setattr(limits, "IN_MEMORY_BYTES", 1000)  # and through a temporary file
     monkeypatch.setattr(
         ccob.Envelope, "expand", lambda self, *args: expanded.append(self) or expand(self, *args)
     )

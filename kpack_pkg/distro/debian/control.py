@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from kpack_pkg.errors import FormatError, blame
 from kpack_pkg.region import open_region
 
+CONTROL = "debian/control"
 _FIELD = re.compile(r"([^\s:#][^\s:]*)[ \t]*:")
 _BOM = "\ufeff"
 

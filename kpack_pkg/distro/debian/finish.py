@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from kpack_pkg.atomic import write_file, write_text
-from kpack_pkg.distro import names, shelter
+from kpack_pkg.distro import names
 from kpack_pkg.distro.debian import stanzas, workspace
-from kpack_pkg.distro.debian.control import Control, Stanza
-from kpack_pkg.distro.debian.workspace import CONTROL, Build, Split
+from kpack_pkg.distro.debian.control import CONTROL, Control, Stanza
+from kpack_pkg.distro.debian.workspace import Build, Split
 from kpack_pkg.errors import KpackError
 from kpack_pkg.offload.tree import list_tree
 from kpack_pkg.parallel import thread_map
@@ -30,9 +30,9 @@ def _splits(build: Build) -> Iterator[Split]:
 
 def restore(build: Build) -> None:
     for split in _splits(build):
+        split.unshelter()
         for suffix in split.suffixes if split.declared else ():
             name, root = names.package(split.host, suffix), split.root(suffix)
-            shelter.bring_back(workspace.shelter(split.host, suffix), root)
             docs = f"{root}/{_DOCS}/{name}"
             if os.path.islink(docs):  # --link-doc: to depend on the host would be a cycle
                 owner = os.path.basename(os.readlink(docs))

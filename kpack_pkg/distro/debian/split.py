@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from kpack_pkg.distro import guard, names, shelter
 from kpack_pkg.distro.debian import stanzas, workspace
-from kpack_pkg.distro.debian.control import Stanza
+from kpack_pkg.distro.debian.control import CONTROL, Stanza
 from kpack_pkg.distro.debian.lintian import excuse_code_objects
 from kpack_pkg.distro.debian.settings import Settings
-from kpack_pkg.distro.debian.workspace import CONTROL, Build, Split
+from kpack_pkg.distro.debian.workspace import Build, Split
 from kpack_pkg.errors import KpackError, shown
 from kpack_pkg.offload.engine import Job, prepare
 from kpack_pkg.offload.loose import LooseRules
@@ -58,8 +58,8 @@ def split_packages(build: Build, options: Options, reporter: Reporter) -> dict[s
             if declared and name not in declared:
                 _note_left_fat(request, reporter)
                 continue
-            if not options.dry_run:
-                _unshelter(name)
+            if not options.dry_run and (earlier := workspace.load_split(name)):
+                earlier.unshelter()  # a second run must see what the first put aside
             job = locks.enter_context(prepare(request, reporter, options.dry_run))
             hosts.append(_Host(_approve(build, options, name, declared.get(name), job), job))
         # Only now that every host has passed does anything change.
@@ -113,13 +113,6 @@ def _note_left_fat(request: Request, reporter: Reporter) -> None:
             f"{request.name} stays fat, as {CONTROL} declares no device packages for it; "
             f"to split it, run: {stanzas.declare_command(request.name, processors)}"
         )
-
-
-def _unshelter(host: str) -> None:
-    """A second run in one build must see what the first one put aside."""
-    if earlier := workspace.load_split(host):
-        for processor in earlier.processors:
-            shelter.bring_back(workspace.shelter(host, processor), earlier.root(processor))
 
 
 def _approve(

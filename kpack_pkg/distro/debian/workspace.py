@@ -12,8 +12,7 @@ from debian.substvars import Substvars
 from kpack_pkg.atomic import write_text
 from kpack_pkg.distro import names
 from kpack_pkg.distro.debian.control import Control
-
-CONTROL = "debian/control"
+from kpack_pkg.distro.shelter import bring_back
 
 
 class Build(NamedTuple):
@@ -43,6 +42,10 @@ class Split(NamedTuple):
 
     def root(self, suffix: str) -> str:
         return device_prefix(self.host, self.declared) + suffix
+
+    def unshelter(self) -> None:
+        for processor in self.processors:
+            bring_back(shelter(self.host, processor), self.root(processor))
 
     def save(self) -> None:
         write_text(f"{folder(self.host)}/split.json", json.dumps(self._asdict()))
