@@ -21,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         step.add_argument("--macro", action="append", required=True, help=argparse.SUPPRESS)
         step.add_argument("-n", dest="host", default="", metavar="HOST")
     steps.choices["check"].add_argument("packages", nargs="*")
+    steps.choices["check"].add_argument("--partial", action="store_true")
     steps.choices["packages"].add_argument("-g", dest="with_generic", action="store_true")
     offload = steps.choices["offload"]
     offload.add_argument("--again", action="store_true", help=argparse.SUPPRESS)
@@ -41,7 +42,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
     elif args.step == "restore":
         install.restore(spec)
     elif args.step == "check":
-        check_packages(spec.state, args.packages)
+        check_packages(spec.state, args.packages, args.partial)
     else:
         print("\n".join(declare(spec, args.step, getattr(args, "with_generic", False))))
     return 0

@@ -165,11 +165,23 @@ def test_a_dropped_processor_is_obsoleted(any_form):
     assert rpms["work"].query("--obsoletes") == ["work-gfx803 < 3:1.0-1"]
 
 
-def test_another_package_check_still_runs(project):
-    project.build("--define=_build_pkgcheck_set echo theirs; false")
-    assert "\ntheirs\n" in "\n" + project.log
+@pytest.mark.parametrize("hook", ["pkgcheck", "pkgcheck_set", "pkgcheck_srpm"])
+def test_another_package_check_runs_as_before(project, hook):
+    project.build(f"--define=_build_{hook} echo theirs; false", mode="-ba")
+    assert "theirs" in project.log.splitlines()
     strict = "--define=_nonzero_exit_pkgcheck_terminate_build 1"
-    project.build("--define=_build_pkgcheck_set false", strict, status="fail")
+    project.build(f"--define=_build_{hook} false", strict, mode="-ba", status="fail")
+
+
+def test_rpm_that_ignores_the_last_check(project):
+    """Act as rpm 4.14, which has no rpm.ver and drops the status of %_build_pkgcheck_set."""
+    project.fields.update(
+        globals=DECLARED["globals"] + "\n%{lua: rpm.ver = nil}",
+        offload="%kpack_offload\n%global _build_pkgcheck_set :",
+    )
+    assert set(project.build()) == SPLIT
+    assert "work" not in project.build(status="fail", files="%{_libdir}/*")
+    assert "work would take /usr/lib64/kpack/" in project.log
 
 
 def test_rpmlint_finds_no_new_error(project):

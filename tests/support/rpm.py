@@ -103,7 +103,7 @@ class Project:
         place.write_bytes(content if isinstance(content, bytes) else content.read_bytes())
         return place
 
-    def build(self, *flags, status=0, env=None, spec=None, **fields):
+    def build(self, *flags, status=0, env=None, spec=None, mode="-bb", **fields):
         if spec is None:
             spec = self.folder / "work.spec"
             spec.write_text(TEMPLATE.format(**{**self.fields, **fields}))
@@ -112,7 +112,7 @@ class Project:
         path = f"{self.env['PATH']}:{os.path.dirname(self.program)}"
         self.log = run(
             self.program,
-            *("-bb", "--nodeps", "--load", self.env["KPACK_MACROS"], *defines, *flags, spec),
+            *(mode, "--nodeps", "--load", self.env["KPACK_MACROS"], *defines, *flags, spec),
             env={**self.env, "PATH": path, "HOME": str(self.folder), **(env or {})},
             status=status,
         ).output

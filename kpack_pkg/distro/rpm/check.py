@@ -13,27 +13,30 @@ from kpack_pkg.formats.rpm_header import Package, read_package
 from kpack_pkg.region import open_region
 
 
-def check_packages(state: str, paths: Sequence[str]) -> None:
-    """Raise on the first fault, and delete the packages so that nobody ships them."""
+def check_packages(state: str, paths: Sequence[str], partial: bool) -> None:
+    """Raise on the first fault, and delete the packages so that nobody ships them.
+
+    With `partial`, the build has more packages than these.
+    """
     packages = {}
     for path in paths:
         with blame(path):
             package = read_package(open_region(path))
         packages[package.name] = package
     for split in load_splits(state):
-        for fault in _faults(split, packages):
+        for fault in _faults(split, packages, partial):
             for path in paths:
                 os.unlink(path)
             raise KpackError(fault)
 
 
-def _faults(split: Split, packages: dict[str, Package]) -> Iterator[str]:
+def _faults(split: Split, packages: dict[str, Package], partial: bool) -> Iterator[str]:
     host = split.host
     code = {**split.archives, **split.loose}
     for name in (host, *(names.package(host, suffix) for suffix in (names.ALL, *code.values()))):
-        if name not in packages:
+        if name not in packages and not partial:
             yield f"the spec builds no package {name}; name the host with -n in each kpack macro"
-        elif packages[name].version != split.version:
+        if name in packages and packages[name].version != split.version:
             yield f"{name} must have the main package's Epoch, Version and Release"
     for path, processor in code.items():
         rightful = names.package(host, processor)
