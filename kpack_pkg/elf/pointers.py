@@ -120,6 +120,8 @@ def unrelocated_references(image: Image, starts: Collection[int], end: int) -> I
     wider net would catch ordinary numbers.
     """
     fixed = image.header.e_type == c.ET_EXEC
+    exact = {start for start in starts if fixed and start < end}
+    near = {at for start in exact for at in range(start, min(start + _NEAR, end))}
     for section in image.of_type(c.SHT_PROGBITS):
         header = section.header
         if not header.is_alloc or section.name == c.FATBIN_SECTION:
@@ -127,8 +129,7 @@ def unrelocated_references(image: Image, starts: Collection[int], end: int) -> I
         content = image.content(section)
         if not header.sh_flags & c.SHF_EXECINSTR:
             if fixed:
-                reach = _NEAR if header.sh_flags & c.SHF_WRITE else 1
-                wanted = {at for start in starts for at in range(start, min(start + reach, end))}
+                wanted = near if header.sh_flags & c.SHF_WRITE else exact
                 yield from _in_data(content, header.sh_addr, wanted)
         elif image.header.e_machine == c.EM_X86_64:
             yield from _in_x86_code(content, header.sh_addr, starts, fixed)

@@ -40,15 +40,11 @@ def payload_target(head: bytes) -> Target | None:
     return Target(processor, tuple(name + "-+"[bits - 2] for name, bits in settings if bits >= 2))
 
 
-def agreement(label: Target | None, payload: Target | None) -> str:
-    """Compare the target that a container gives an object with the object's own."""
-    if label is None or payload is None:
-        return "unknown" if label == payload else "single-source"
-    if label == payload:
-        return "consistent"
+def contradicts(label: Target | None, payload: Target | None) -> bool:
+    """Whether an object's own target rules out the one that its container gives it."""
+    if label is None or payload is None or label == payload:
+        return False
     base = label.processor.removesuffix("-strict")
     features = {*label.features, *payload.features}
-    contradict = len({feature[:-1] for feature in features}) < len(features)
-    if contradict or payload.processor not in (base, GENERIC_OF.get(base)):
-        return "conflict"
-    return "base-only"
+    both_ways = len({feature[:-1] for feature in features}) < len(features)
+    return both_ways or payload.processor not in (base, GENERIC_OF.get(base))

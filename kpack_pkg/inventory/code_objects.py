@@ -114,10 +114,12 @@ def _symbols(image: Image) -> list[tuple[str, int]]:
 
 
 def agreement(label: str | None, payload: str | None) -> str:
-    if label and payload and label != payload:
-        ours = parse_target(label), parse_target(payload)
-        if all(ours):
-            return amdgpu_target.agreement(*ours)
-        bases = {name.rstrip(string.ascii_lowercase) for name in (label, payload)}
-        return "base-only" if label.startswith("sm_") and len(bases) == 1 else "conflict"
-    return "consistent" if label and payload else "single-source" if label or payload else "unknown"
+    if not (label and payload):
+        return "single-source" if label or payload else "unknown"
+    stated, own = parse_target(label), parse_target(payload)
+    if (stated or label) == (own or payload):
+        return "consistent"
+    if stated and own:
+        return "conflict" if amdgpu_target.contradicts(stated, own) else "base-only"
+    bases = {name.rstrip(string.ascii_lowercase) for name in (label, payload)}
+    return "base-only" if label.startswith("sm_") and len(bases) == 1 else "conflict"

@@ -21,7 +21,7 @@ from kpack_pkg.inventory.report import FILE, QUICK_BYTES, FileReport, Found, Opt
 from kpack_pkg.region import CHUNK, Region, collect, sha256
 
 _SECTIONS = (
-    *(".hip_fatbin", ".nv_fatbin", "__nv_relfatbin", ".llvm.offloading"),
+    *(c.FATBIN_SECTION, ".nv_fatbin", "__nv_relfatbin", ".llvm.offloading"),
     *(".hip_fat", ".nv_fatb", ".llvm.of"),  # PE cuts names short
 )
 _ENTRY_SECTION = bundle.MAGIC.decode()  # an rdc object has a section per entry
@@ -152,7 +152,8 @@ class Walker:
             self.expanded += envelope.raw_size
             if self.options.kernels or self.expanded <= QUICK_BYTES:
                 raw = envelope.expand(rest)
-                if identify(raw).kind in CONTAINERS.values() and raw.peek(24) != bundle.MAGIC:
+                is_plain = raw.peek(len(bundle.MAGIC)) == bundle.MAGIC
+                if not is_plain and identify(raw).kind in CONTAINERS.values():
                     self._sequence(found.id, raw, depth)
                     return
             else:

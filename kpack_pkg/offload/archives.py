@@ -12,7 +12,7 @@ from typing import Callable, NamedTuple
 from kpack_pkg import limits
 from kpack_pkg.errors import KpackError, blame, shown
 from kpack_pkg.formats import codecs
-from kpack_pkg.formats.amdgpu_target import HEAD_SIZE, agreement, payload_target
+from kpack_pkg.formats.amdgpu_target import HEAD_SIZE, contradicts, payload_target
 from kpack_pkg.formats.archive import Archive, Kernel
 from kpack_pkg.formats.archive_writer import ArchiveWriter
 from kpack_pkg.formats.bundle import Bundle
@@ -109,7 +109,7 @@ class _Packer:
                 continue
             region = self._original(source)
             label, own = source.entry.target, payload_target(region.peek(HEAD_SIZE))
-            if label and label.processor == task.processor and agreement(label, own) == "conflict":
+            if label and label.processor == task.processor and contradicts(label, own):
                 self.reporter.warn(
                     f"{shown(source.binary)}: target conflict: a code object that its bundle "
                     f"labels {label} was compiled for {own}"

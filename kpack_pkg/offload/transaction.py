@@ -60,6 +60,19 @@ def locked(root: str, reporter: Reporter, shared: bool = False) -> Iterator[None
         os.close(fd)
 
 
+class _Scope:
+    """The paths that a run may change: those in its tree, or with a prefix in `outside`."""
+
+    def __init__(self, root: str, outside: Sequence[str]) -> None:
+        self._prefixes = (os.path.join(root, ""), *outside)
+
+    def __contains__(self, path: str) -> bool:
+        return os.path.join(path, "").startswith(self._prefixes)
+
+    def lies_below(self, folder: str) -> bool:
+        return any(prefix.startswith(f"{folder}/") for prefix in self._prefixes)
+
+
 class Transaction:
     """Use it as a context manager, with the tree locked: leaving without an error commits.
 
@@ -68,7 +81,7 @@ class Transaction:
 
     def __init__(self, root: str, outside: Sequence[str]) -> None:
         self._root = root
-        self._prefixes = (os.path.join(root, ""), *outside)
+        self._scope = _Scope(root, outside)
         self._steps: list[_Step] = []
         self._journal = -1
         self._journal_size = 0
@@ -113,7 +126,7 @@ class Transaction:
             self._log("mkdir", folder)
             os.makedirs(folder, exist_ok=True)
             os.chmod(folder, 0o755)
-        elif os.path.join(folder, "").startswith(self._prefixes):  # above them, nothing is ours
+        elif folder in self._scope:  # above it, nothing is ours
             was = os.stat(folder)
             values = (stat.S_IMODE(was.st_mode), was.st_atime_ns, was.st_mtime_ns)
             self._log("enter", folder, values=values)
@@ -241,16 +254,13 @@ def recover(root: str, outside: Sequence[str], reporter: Reporter) -> None:
     with blame(journal, "run the interrupted command again, or install the tree afresh"):
         lines = open_region(journal).read().split(b"\n")[:-1]  # the last may be cut short
         steps = [_parse(line) for line in lines]
-        prefixes = (os.path.join(root, ""), *outside)
+        scope = _Scope(root, outside)
         for step in steps:
             folder, name = os.path.split(os.path.normpath(os.path.join(root, step.path)))
             path = os.path.join(os.path.realpath(folder), name)
             if step.action == "enter":
                 path = os.path.realpath(path)
-            above = step.action == "mkdir" and any(
-                prefix.startswith(f"{path}/") for prefix in prefixes
-            )
-            if not above and not os.path.join(path, "").startswith(prefixes):
+            if path not in scope and not (step.action == "mkdir" and scope.lies_below(path)):
                 raise KpackError(f"it is about {shown(path)}, which this run was not given")
         if steps:
             _settle(root, steps)

@@ -14,7 +14,7 @@ from kpack_pkg.elf.pointers import is_supported
 from kpack_pkg.elf.rules import layout_faults
 from kpack_pkg.elf.wrappers import HIPK_MAGIC, find_wrappers, marker_bytes, stored_wrappers
 from kpack_pkg.errors import KpackError, blame, shown
-from kpack_pkg.formats.amdgpu_target import HEAD_SIZE, agreement, payload_target
+from kpack_pkg.formats.amdgpu_target import HEAD_SIZE, contradicts, payload_target
 from kpack_pkg.formats.archive import Archive, Kernel
 from kpack_pkg.formats.marker import Marker
 from kpack_pkg.offload import tree
@@ -162,5 +162,5 @@ def _read_object(
     except KpackError as error:
         return str(error), None
     own = payload_target(head)
-    conflict = agreement(parse_target(kernel.target), own) == "conflict"
+    conflict = contradicts(parse_target(kernel.target), own)
     return None, f"{name} was compiled for {own}" if conflict else None

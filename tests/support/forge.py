@@ -61,7 +61,7 @@ def concatenate(bundles, align=16):
     return data, offsets
 
 
-def archive(toc, scheme="zstd-per-kernel", **fields):
+def archive(toc, scheme="zstd-per-kernel"):
     """An archive as another tool might write it: no checksums, and keys of its own."""
     blobs = [data for row in toc.values() for data in row.values()]
     ordinals = iter(range(len(blobs)))
@@ -89,7 +89,7 @@ def archive(toc, scheme="zstd-per-kernel", **fields):
         body += b"".join(struct.pack("<I", len(frame)) + frame for frame in frames)
         table.update(zstd_offset=64, zstd_size=len(body))
     header = b"KPAK" + struct.pack("<IQ", 1, 64 + len(body))
-    return header.ljust(64, b"\0") + body + msgpack.packb({**table, **fields})
+    return header.ljust(64, b"\0") + body + msgpack.packb(table)
 
 
 def edit_toc(path, edit):

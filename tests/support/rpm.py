@@ -21,7 +21,7 @@ Summary: A test, 100%% made up
 License: MIT
 Group: Development/Libraries
 URL: https://example.org/
-AutoReq: {auto}
+AutoReq: yes
 {requires}
 %description
 It exists to be split.
@@ -80,7 +80,6 @@ class Project:
         self.fields = {
             **DECLARED,
             "version": "1.0",
-            "auto": "yes",
             "more": "",
             "build": "",
             "install": f"cp -a {shlex.quote(str(self.folder))}/files/. %{{buildroot}}",

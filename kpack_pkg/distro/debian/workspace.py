@@ -23,7 +23,7 @@ class Build(NamedTuple):
     buildable: frozenset[str]  # for this architecture and these profiles
     compat: int
     multiarch: str
-    destdir: str = ".."
+    destdir: str
 
 
 class Split(NamedTuple):

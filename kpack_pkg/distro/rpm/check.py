@@ -33,7 +33,8 @@ def check_packages(state: str, paths: Sequence[str], partial: bool) -> None:
 def _faults(split: Split, packages: dict[str, Package], partial: bool) -> Iterator[str]:
     host = split.host
     code = {**split.archives, **split.loose}
-    for name in (host, *(names.package(host, suffix) for suffix in (names.ALL, *code.values()))):
+    suffixes = dict.fromkeys((names.ALL, *code.values()))
+    for name in (host, *(names.package(host, suffix) for suffix in suffixes)):
         if name not in packages and not partial:
             yield f"the spec builds no package {name}; name the host with -n in each kpack macro"
         if name in packages and packages[name].version != split.version:
@@ -45,6 +46,7 @@ def _faults(split: Split, packages: dict[str, Package], partial: bool) -> Iterat
                 continue
             if package.name == rightful:
                 yield f"/{shown(path)} is missing from {rightful}; leave it in the build root"
+                continue
             cure = (
                 f"narrow the glob in its %files, or add: %exclude /{os.path.dirname(path)}"
                 if path in split.archives
