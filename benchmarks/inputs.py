@@ -4,7 +4,7 @@ import os
 import struct
 
 from kpack_pkg.elf.image import Image
-from kpack_pkg.region import open_region
+from kpack_pkg.fs.region import open_region
 from tests.support import forge, oracle
 from tests.support.tools import run
 

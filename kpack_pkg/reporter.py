@@ -12,3 +12,22 @@ class Reporter:
 
     def progress(self, step: str, done: int, total: int) -> None:
         """`done` of `total` bytes of `step` are behind us."""
+
+
+class WarningLog(Reporter):
+    """Passes everything on, but each warning only once, and keeps the warnings."""
+
+    def __init__(self, reporter: Reporter, prefix: str = "") -> None:
+        self._reporter, self._prefix = reporter, prefix
+        self.warnings: dict[str, None] = {}
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings[message] = None
+            self._reporter.warn(self._prefix + message)
+
+    def note(self, message: str) -> None:
+        self._reporter.note(self._prefix + message)
+
+    def progress(self, step: str, done: int, total: int) -> None:
+        self._reporter.progress(step, done, total)

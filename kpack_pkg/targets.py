@@ -9,20 +9,7 @@ from typing import NamedTuple
 
 from kpack_pkg import limits
 from kpack_pkg.errors import FormatError, UsageError
-
-_FAMILIES = {
-    "gfx9-generic": "900 902 904 906 909 90c",
-    "gfx9-4-generic": "942 950",
-    "gfx10-1-generic": "1010 1011 1012 1013",
-    "gfx10-3-generic": "1030 1031 1032 1033 1034 1035 1036",
-    "gfx11-generic": "1100 1101 1102 1103 1150 1151 1152 1153",
-    "gfx12-generic": "1200 1201",
-    "gfx12-5-generic": "1250",
-}
-GENERIC_OF = {
-    f"gfx{number}": generic for generic, numbers in _FAMILIES.items() for number in numbers.split()
-}
-WITHOUT_GENERIC = frozenset({"gfx908", "gfx90a", "gfx940", "gfx941"})
+from kpack_pkg.gpus import GENERIC_OF
 
 # A processor becomes part of file and package names, so the alphabet is strict.
 _PROCESSOR = re.compile(r"gfx[0-9][0-9a-z]{0,15}(?:-[0-9]{1,3})?(?:-generic|-strict)?")

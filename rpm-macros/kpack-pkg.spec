@@ -3,13 +3,13 @@
 %global python_abi %(%{interpreter} -c 'import sysconfig; print(sysconfig.get_python_version())')
 %global site_packages %{_prefix}/lib/python%{python_abi}/site-packages
 
-# One selector each. Add a processor here when ROCm gains it.
+# One selector each. `make tables` writes this list from the table in gpus.py.
 %global processors %{expand:
   gfx803 gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90a gfx90c gfx940 gfx941 gfx942 gfx950
-  gfx1010 gfx1011 gfx1012 gfx1013 gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036
-  gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1200 gfx1201
-  gfx1250 gfx1250-strict gfx1251 gfx9-generic gfx9-4-generic gfx10-1-generic gfx10-3-generic
-  gfx11-generic gfx12-generic gfx12-5-generic}
+  gfx1010 gfx1011 gfx1012 gfx1013 gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx1100
+  gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1154 gfx1170 gfx1171 gfx1172 gfx1200
+  gfx1201 gfx1250 gfx1250-strict gfx1251 gfx1310 gfx9-generic gfx9-4-generic gfx10-1-generic
+  gfx10-3-generic gfx11-generic gfx11-7-generic gfx12-generic gfx12-5-generic gfx13-generic}
 
 Name:           kpack-pkg
 Version:        0.1.0

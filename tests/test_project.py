@@ -6,8 +6,8 @@ import re
 from tests.support.tools import ROOT
 
 LAYERS = [
-    *("errors", "limits", "reporter", "region", "atomic", "parallel", "targets"),
-    *("formats", "elf", "offload", "inventory", "distro", "api", "cli"),
+    *("errors", "limits", "reporter", "parallel", "gpus", "targets", "groups"),
+    *("fs", "formats", "elf", "hip", "store", "ops", "inventory", "distro", "api", "cli"),
 ]
 
 
@@ -19,7 +19,7 @@ def test_imports_run_one_way():
             if isinstance(node, ast.ImportFrom) and node.module.startswith("kpack_pkg"):
                 parts = node.module.split(".")[1:2] or [alias.name for alias in node.names]
                 edges.update((own, part) for part in parts if "__" not in own + part)
-    assert ("cli", "offload") in edges
+    assert ("cli", "ops") in edges
     assert not [(a, b) for a, b in edges if LAYERS.index(b) > LAYERS.index(a)]
 
 

@@ -8,8 +8,8 @@ from kpack_pkg.api.surgery import add_kpack_ref_section as add_kpack_ref_section
 from kpack_pkg.api.surgery import read_kpack_ref_marker as read_kpack_ref_marker
 from kpack_pkg.api.surgery import rewrite_hipfatbin_magic as rewrite_hipfatbin_magic
 from kpack_pkg.api.surgery import verify_no_fatbin_relocations as verify_no_fatbin_relocations
-from kpack_pkg.elf.wrappers import HIPF_MAGIC as HIPF_MAGIC
-from kpack_pkg.elf.wrappers import HIPK_MAGIC as HIPK_MAGIC
-from kpack_pkg.elf.wrappers import WRAPPER_SIZE as WRAPPER_SIZE
 from kpack_pkg.errors import KpackError as KpackError
 from kpack_pkg.errors import NotFatBinaryError as NotFatBinaryError
+from kpack_pkg.hip.wrappers import HIPF_MAGIC as HIPF_MAGIC
+from kpack_pkg.hip.wrappers import HIPK_MAGIC as HIPK_MAGIC
+from kpack_pkg.hip.wrappers import WRAPPER_SIZE as WRAPPER_SIZE

@@ -6,18 +6,18 @@ import os
 from collections.abc import Sequence
 
 from kpack_pkg.api.surgery import encode_marker, say
-from kpack_pkg.atomic import replacing
-from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.image import Image
-from kpack_pkg.elf.rewrite import plan_offload, plan_repair
-from kpack_pkg.elf.wrappers import fatbin_section, find_wrappers, marker_bytes
-from kpack_pkg.errors import FormatError, NotFatBinaryError, StrPath, UsageError, blame, shown
+from kpack_pkg.errors import NotFatBinaryError, StrPath, UsageError, blame, shown
 from kpack_pkg.formats.marker import Marker
-from kpack_pkg.offload.engine import offload
-from kpack_pkg.offload.outcome import Outcome
-from kpack_pkg.offload.request import Tuning, tree_request
+from kpack_pkg.fs.atomic import replacing
+from kpack_pkg.fs.region import open_region
+from kpack_pkg.hip.binary import State, classify, holds_bundles
+from kpack_pkg.hip.rewrite import plan_offload, plan_repair, write_binary
+from kpack_pkg.hip.wrappers import FATBIN_SECTION, MARKER_SECTION, marker_bytes
+from kpack_pkg.ops.offload.engine import offload
+from kpack_pkg.ops.offload.outcome import Outcome
+from kpack_pkg.ops.offload.request import Tuning, tree_request
 from kpack_pkg.parallel import cpu_count
-from kpack_pkg.region import open_region
 from kpack_pkg.reporter import Reporter
 
 
@@ -31,32 +31,29 @@ def kpack_offload_binary(
     """Write `input_path` without its device code, which this function does not keep."""
     with blame(input_path):
         image = Image.parse(open_region(input_path))
-        fatbin = fatbin_section(image)
         if kpack_search_paths is not None:
-            if fatbin is None or not fatbin.header.file_size:
-                raise NotFatBinaryError(f"no {c.FATBIN_SECTION} section with device code")
+            if not holds_bundles(image):
+                raise NotFatBinaryError(f"no {FATBIN_SECTION} section with device code")
             marker = encode_marker(kpack_search_paths, kernel_name)
         elif (own := marker_bytes(image)) is None:
-            raise UsageError(f"no {c.MARKER_SECTION} section; give kpack_search_paths")
+            raise UsageError(f"no {MARKER_SECTION} section; give kpack_search_paths")
         else:
             Marker.decode(own)
             marker = own
         if not image.is_host_binary:
             raise UsageError("not an executable or a shared library")
-        wrappers = find_wrappers(image)
-        if wrappers and not (fatbin and fatbin.header.file_size):
-            rewrite = plan_repair(image)  # offloaded already
-            address = rewrite.layout.marker.start or wrappers[0].target
-        else:
-            for wrapper in wrappers:
-                if fatbin and wrapper.target not in fatbin.addresses:
-                    raise FormatError(
-                        f"the wrapper at {wrapper.address:#x} does not point at the device code"
-                    )
+        binary = classify(image)
+        wrappers = binary.wrappers
+        # One that `rewrite_hipfatbin_magic` left half done is damaged, and we finish it.
+        if binary.state is State.PLAIN or holds_bundles(image):
             rewrite = plan_offload(image, marker, wrappers)
-            address = rewrite.layout.marker.start
+        else:
+            binary.refuse_damage()
+            rewrite = plan_repair(image)
+        placed = [addresses.start for addresses in rewrite.layout.replaced.values()]
+        address = placed[0] if placed else wrappers[0].target
     with replacing(output_path, os.stat(input_path).st_mode) as temporary, blame(input_path):
-        rewrite.write(image, temporary)
+        write_binary(image, rewrite, temporary)
     before, after = image.region.size, rewrite.layout.size
     say(verbose, f"{shown(input_path)}: {len(wrappers)} wrappers, {before} -> {after} bytes")
     return {

@@ -7,17 +7,17 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kpack_pkg.atomic import write_file
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf import pointers
 from kpack_pkg.elf.headers import Section, SectionHeader
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.placement import pack_section_table
-from kpack_pkg.elf.wrappers import HIPK_MAGIC, RECORD, marker_bytes, stored_wrappers
 from kpack_pkg.errors import StrPath, UnsupportedError, UsageError, blame
 from kpack_pkg.formats.marker import Marker
 from kpack_pkg.formats.packed import unpack_map
-from kpack_pkg.region import Region, open_region
+from kpack_pkg.fs.atomic import write_file
+from kpack_pkg.fs.region import Region, open_region
+from kpack_pkg.hip.wrappers import HIPK_MAGIC, MARKER_SECTION, RECORD, marker_bytes, stored_wrappers
 
 
 class ElfSurgery:
@@ -72,13 +72,13 @@ def add_kpack_ref_section(
     """Append the marker as a section that is not loaded. `kpack_offload_binary` maps it."""
     marker = encode_marker(kpack_search_paths, kernel_name)
     image = _image(surgery)
-    if image.find(c.MARKER_SECTION):
-        raise UsageError(f"the file already has a {c.MARKER_SECTION} section")
+    if image.find(MARKER_SECTION):
+        raise UsageError(f"the file already has a {MARKER_SECTION} section")
     if not image.sections or not image.names_index:
         raise UnsupportedError("the file has no section headers to add to")
     headers = [section.header for section in image.sections]
     old_names = image.table(image.sections[image.names_index])
-    names = old_names + c.MARKER_SECTION.encode() + b"\0"
+    names = old_names + MARKER_SECTION.encode() + b"\0"
     old_table = image.header.e_shoff
     last = old_table + len(headers) * image.header.e_shentsize == len(surgery.data)
     end = old_table if last else len(surgery.data)

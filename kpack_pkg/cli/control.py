@@ -7,11 +7,11 @@ import difflib
 import os
 import subprocess
 
-from kpack_pkg.atomic import write_text
 from kpack_pkg.cli.console import Console
 from kpack_pkg.distro.debian import stanzas
 from kpack_pkg.distro.debian.control import CONTROL, Control
 from kpack_pkg.errors import KpackError, UsageError, blame, shown
+from kpack_pkg.fs.atomic import write_text
 from kpack_pkg.targets import parse_processors
 
 

@@ -8,13 +8,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from kpack_pkg.atomic import replacing
 from kpack_pkg.cli import output
 from kpack_pkg.cli.console import Console
 from kpack_pkg.errors import KpackError, UsageError, blame, shown
 from kpack_pkg.formats.archive import Archive, Kernel
 from kpack_pkg.formats.marker import split_key
-from kpack_pkg.region import open_region
+from kpack_pkg.fs.atomic import replacing
+from kpack_pkg.fs.region import open_region
 
 _DEFAULT_NAME = "{name}.{index}.{arch}.hsaco"
 

@@ -10,9 +10,9 @@ from typing import Any
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, counted, print_json, print_table, size
 from kpack_pkg.errors import shown
-from kpack_pkg.offload.engine import offload
-from kpack_pkg.offload.outcome import Outcome
-from kpack_pkg.offload.request import Tuning, tree_request
+from kpack_pkg.ops.offload.engine import offload
+from kpack_pkg.ops.offload.outcome import Outcome
+from kpack_pkg.ops.offload.request import Tuning, tree_request
 from kpack_pkg.targets import sort_names
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import os
 import re
+from string import Formatter
 from typing import NamedTuple
 
 from kpack_pkg.errors import KpackError, UsageError, shown
 
-_TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 _FIELDS = ("name", "arch", "index")
 
 
@@ -58,24 +58,29 @@ def _component(text: str) -> str:
 
 
 def _expand(template: str, values: dict[str, str]) -> str:
-    def replacement(token: re.Match[str]) -> str:
-        field = token[1]
-        if token[0] in ("{{", "}}"):
-            return token[0][0]
-        if field in values:
-            return values[field]
-        if field == "pid":
-            return str(os.getpid())
-        if field and field.startswith("env:"):
-            if field[4:] not in os.environ:
-                raise UsageError(f"{shown(token[0])} names a variable that is not set")
-            return os.environ[field[4:]]
-        raise UsageError(
-            f"unknown placeholder {shown(token[0])} in {shown(template)}; use {{name}}, {{arch}}, "
+    def unknown(what: str) -> UsageError:
+        return UsageError(
+            f"unknown placeholder {shown(what)} in {shown(template)}; use {{name}}, {{arch}}, "
             "{index}, {pid} or {env:VAR}, and {{ or }} for a brace"
         )
 
-    return _TOKEN.sub(replacement, template)
+    def value(field: str, variable: str | None, conversion: str | None) -> str:
+        if field == "env" and variable and not conversion:
+            if variable not in os.environ:
+                raise UsageError(f"{{env:{shown(variable)}}} names a variable that is not set")
+            return os.environ[variable]
+        if variable or conversion or field not in (*values, "pid"):
+            raise unknown(f"{{{field}{f':{variable}' if variable else ''}}}")
+        return values.get(field, str(os.getpid()))
+
+    try:
+        tokens = list(Formatter().parse(template))
+    except ValueError:
+        raise unknown("with a lone brace") from None
+    return "".join(
+        text + ("" if field is None else value(field, variable, conversion))
+        for text, field, variable, conversion in tokens
+    )
 
 
 def refuse_overwriting(path: str, inputs: list[str]) -> None:

@@ -7,7 +7,7 @@ import argparse
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console
 from kpack_pkg.errors import shown
-from kpack_pkg.offload.repair import repair
+from kpack_pkg.ops.repair import repair
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

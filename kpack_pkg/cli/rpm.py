@@ -10,8 +10,8 @@ from kpack_pkg.cli.offload import print_outcome, tuning_of
 from kpack_pkg.distro.rpm import install
 from kpack_pkg.distro.rpm.check import check_packages
 from kpack_pkg.distro.rpm.spec import Spec, declare
-from kpack_pkg.offload.loose import LooseRules
 from kpack_pkg.parallel import cpu_count
+from kpack_pkg.store.loose import LooseRules
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

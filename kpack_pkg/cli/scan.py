@@ -8,11 +8,11 @@ import os
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from kpack_pkg.atomic import replacing
 from kpack_pkg.cli import options, output
 from kpack_pkg.cli.console import Console
 from kpack_pkg.cli.scan_tables import print_tables
 from kpack_pkg.errors import KpackError, shown
+from kpack_pkg.fs.atomic import replacing
 from kpack_pkg.inventory.report import FileReport, Options
 from kpack_pkg.inventory.scan import scan
 from kpack_pkg.targets import parse_target

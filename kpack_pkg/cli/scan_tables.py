@@ -62,6 +62,11 @@ def _print_totals(reports: list[FileReport], options: Options) -> None:
 
 def _print_marker(marker: dict[str, Any]) -> None:
     wrappers = marker["wrappers"]
+    if marker["state"] != "split":
+        print(
+            f"  not offloaded: no wrapper points at its marker for {shown(marker['kernel_name'])}"
+        )
+        return
     print(f"  offloaded as {shown(marker['kernel_name'])}, {counted(wrappers, 'wrapper')}")
     for path in marker["kpack_search_paths"]:
         print(f"  searches {shown(path)}")

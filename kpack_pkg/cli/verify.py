@@ -7,7 +7,7 @@ import argparse
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, counted
 from kpack_pkg.errors import KpackError, shown
-from kpack_pkg.offload.verify import verify
+from kpack_pkg.ops.verify import verify
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Sequence
 
 from kpack_pkg.elf.headers import MAGIC
-from kpack_pkg.offload.tree import list_tree, starting_with
+from kpack_pkg.fs.tree import list_tree, starting_with
 
 
 def settle_loose_files(root: str, paths: Sequence[str]) -> list[str]:

@@ -1,1 +1,1 @@
-"""Reading, laying out, writing and checking host ELF files."""
+"""Reading, editing and checking ELF files. Nothing here knows about HIP."""

@@ -1,167 +1,114 @@
-"""Check a written binary against the six rules, knowing nothing of the layout that made it."""
+"""Check a written binary against its input and its edits, knowing nothing of the layout.
+
+Whatever no edit names must be as it was. docs/elf-layout.md numbers the rules.
+"""
 
 from __future__ import annotations
 
-import io
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
 
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf import pointers
-from kpack_pkg.elf.headers import FileHeader, Section, SectionHeader, Segment
+from kpack_pkg.elf.edits import Edits
+from kpack_pkg.elf.headers import Section
 from kpack_pkg.elf.image import Image
+from kpack_pkg.elf.reread import reread
 from kpack_pkg.elf.rules import layout_faults
-from kpack_pkg.elf.wrappers import (
-    HIPK_MAGIC,
-    POINTER_AT,
-    WRAPPER_SIZE,
-    Wrapper,
-    find_wrappers,
-    marker_bytes,
-)
-from kpack_pkg.errors import FormatError, KpackError
-from kpack_pkg.region import Region, same_bytes
+from kpack_pkg.errors import KpackError
+from kpack_pkg.fs.region import Region, same_bytes
 
 _MOVABLE = (*c.LOADER_TABLES, c.SHT_NOTE, c.SHT_DYNAMIC)
 _SYMBOL_TABLES = (c.SHT_SYMTAB, c.SHT_DYNSYM)
+_KEPT_FIELDS = ("e_ident", "e_type", "e_machine", "e_version", "e_entry", "e_flags")
 
 
-@lru_cache(maxsize=4)
-def _structs(elf_class: int, byte_order: int) -> Any:
-    from elftools.elf.structs import ELFStructs  # slow to import
-
-    structs = ELFStructs(little_endian=byte_order == 1, elfclass=32 * elf_class)
-    structs.create_basic_structs()
-    structs.create_advanced_structs()
-    return structs
-
-
-def reread(region: Region) -> Image:
-    """Parse the headers with pyelftools, so that a fault of our codec cannot hide itself."""
-    from elftools.construct import ConstructError
-    from elftools.elf import enums
-
-    ident = region.read(0, 16, "the ELF header")
-    structs = _structs(ident[4], ident[5])
-    numbers: dict[str, Any] = {
-        **enums.ENUM_E_TYPE,
-        **enums.ENUM_E_MACHINE,
-        **enums.ENUM_E_VERSION,
-        **enums.ENUM_P_TYPE_BASE,
-        **enums.ENUM_SH_TYPE_BASE,
-    }
-
-    def parse(layout: Any, fields: Sequence[str], offset: int, count: int) -> list[list[Any]]:
-        stream = io.BytesIO(region.read(offset, count * layout.sizeof(), "a header table"))
-        try:
-            records = [layout.parse_stream(stream) for _ in range(count)]
-        except ConstructError as error:
-            raise FormatError(f"pyelftools cannot read its headers ({error})") from None
-        values = [[record[field] for field in fields] for record in records]
-        return [[numbers[v] if isinstance(v, str) else v for v in row] for row in values]
-
-    header = FileHeader(ident, *parse(structs.Elf_Ehdr, FileHeader._fields[1:], 0, 1)[0])
-    segments = parse(structs.Elf_Phdr, Segment._fields, header.e_phoff, header.e_phnum)
-    fields = SectionHeader._fields
-    count = header.e_shnum or parse(structs.Elf_Shdr, fields, header.e_shoff, 1)[0][5]
-    sections = parse(structs.Elf_Shdr, fields, header.e_shoff, count)
-    return Image(
-        region, header, list(map(Segment._make, segments)), list(map(SectionHeader._make, sections))
-    )
-
-
-def marker_faults(image: Image, wrappers: Sequence[Wrapper]) -> Iterator[str]:
-    """Rule 5."""
-    section = image.find(c.MARKER_SECTION)
-    if section is None:
-        yield f"rule 5: it has no {c.MARKER_SECTION} section"
-        return
-    header = section.header
-    if not header.is_alloc or image.offset_of(header.sh_addr, header.sh_size) != header.sh_offset:
-        yield "rule 5: the marker is not mapped from the file"
-    for wrapper in wrappers:
-        if wrapper.magic != HIPK_MAGIC or wrapper.target != header.sh_addr:
-            yield f"rule 5: the wrapper at {wrapper.address:#x} does not point at the marker"
-
-
-def check_rewrite(
-    before: Image, output: Region, marker: bytes | None, wrappers: Sequence[Wrapper]
-) -> None:
-    """Raise unless `output` is `before` under the rules, with this marker and these wrappers."""
+def check_rewrite(before: Image, output: Region, edits: Edits) -> Image:
+    """Return `output` as an image, or raise unless it is `before` with `edits`, under the rules."""
     after = reread(output)
-    faults = layout_faults(after)
-    gone = (c.FATBIN_SECTION, c.MARKER_SECTION) if marker is not None else ()
-    old, new = _by_name(before, gone), _by_name(after, gone)
-    if [section.name for section in old] != [section.name for section in new]:
-        faults.append("rule 4: sections were lost or added")
-    else:
-        comparison = _Comparison(before, after, dict(zip(old, new)), wrappers)
-        faults += comparison.faults()
-    if marker is not None:
-        found = find_wrappers(after)
-        faults += marker_faults(after, found)
-        if marker_bytes(after) != marker or after.find(c.FATBIN_SECTION):
-            faults.append("rule 5: the marker has not replaced the device code")
-        if [(w.address, w.spare) for w in found] != [(w.address, w.spare) for w in wrappers]:
-            faults.append("rule 5: the wrappers are not the ones that were planned")
-        faults += _shrinkage(before, after, dict(zip(old, new)), len(marker))
+    refuse_faults([*layout_faults(after), *_Comparison(before, after, edits).faults()])
+    return after
+
+
+def refuse_faults(faults: Collection[str]) -> None:
     if faults:
         raise KpackError(f"the rewritten binary fails verification ({'; '.join(faults)})")
 
 
-def _by_name(image: Image, left_out: Sequence[str]) -> list[Section]:
-    kept = (section for section in image.sections[1:] if section.name not in left_out)
-    return sorted(kept, key=lambda section: (section.name, section.header.sh_addr))
-
-
-def _shrinkage(
-    before: Image, after: Image, pairs: dict[Section, Section], marker_size: int
-) -> Iterator[str]:
-    fatbin = before.find(c.FATBIN_SECTION)
-    moved = sum(len(old.addresses) for old, new in pairs.items() if old.addresses != new.addresses)
-    slack = 2 * before.max_align + marker_size + moved
-    if fatbin and after.region.size > before.region.size - fatbin.header.file_size + slack:
-        yield "rule 6: the file has not shrunk by the size of its device code"
+def _by_name(sections: Iterable[Section]) -> list[Section]:
+    real = (section for section in sections if section.number)
+    return sorted(real, key=lambda section: (section.name, section.header.sh_addr))
 
 
 class _Comparison:
-    """Rule 4: everything else is as it was."""
-
-    def __init__(
-        self,
-        before: Image,
-        after: Image,
-        pairs: dict[Section, Section],
-        wrappers: Sequence[Wrapper],
-    ) -> None:
-        self.before, self.after, self.pairs, self.wrappers = before, after, pairs, wrappers
-        self.heirs = {old.number: new for old, new in pairs.items()}
+    def __init__(self, before: Image, after: Image, edits: Edits) -> None:
+        self.before, self.after, self.edits = before, after, edits
+        self.kept: dict[int, Section] = {}  # the input's section number -> the output's section
+        self.replaced: dict[int, Section] = {}
+        self.patches: dict[int, dict[int, bytes]] = {}  # section -> offset in it -> new bytes
 
     def faults(self) -> Iterator[str]:
-        if self.before.header[:5] != self.after.header[:5]:
+        before, after = self.before, self.after
+        if not self._pair_sections():
+            yield "rule 4: sections were lost or added"
+            return
+        self._expect_patches()
+        if any(getattr(before.header, f) != getattr(after.header, f) for f in _KEPT_FIELDS):
             yield "rule 4: the ELF header changed"
-        for old, new in self.pairs.items():
-            for fault in (*self._placement(old, new), *self._content(old, new)):
-                yield f"rule 4: {old.name!r} {fault}"
-        old_segments, new_segments = map(_described, (self.before, self.after))
-        if old_segments - new_segments:
+        for number, new in self.kept.items():
+            old = before.sections[number]
+            yield from (f"rule 4: {old.name!r} {fault}" for fault in self._placement(old, new))
+            if not self._same_content(old, new):
+                yield f"rule 4: {old.name!r} has other contents"
+        if _described(before) - _described(after):
             yield "rule 4: a program header no longer describes its sections"
+        for number, new in self.replaced.items():
+            if not after.is_mapped(new) or after.table(new) != self.edits.replaced[number].content:
+                yield f"rule 5: {new.name!r} is not mapped with its new content"
+        if not self._has_shrunk():
+            yield "rule 6: the file has not shrunk by the size of what was cut"
+
+    def _pair_sections(self) -> bool:
+        names = {edit.name: number for number, edit in self.edits.replaced.items()}
+        old = _by_name(s for s in self.before.sections if self.edits.successor(s.number) is None)
+        new = _by_name(s for s in self.after.sections if s.name not in names)
+        self.kept = {was.number: now for was, now in zip(old, new)}
+        self.replaced = {names[s.name]: s for s in self.after.sections if s.name in names}
+        return (
+            [section.name for section in old] == [section.name for section in new]
+            and len(self.after.sections) == len(self.before.sections) - len(self.edits.removed)
+            and len(self.replaced) == len(names)
+        )
+
+    def _expect_patches(self) -> None:
+        def expect(address: int, data: bytes) -> None:
+            section = self.before.section_at(address)
+            self.patches.setdefault(section.number, {})[address - section.header.sh_addr] = data
+
+        for patch in self.edits.patches:
+            expect(patch.address, patch.data)
+        for point in self.edits.points:
+            target = self.replaced[point.section].header.sh_addr
+            expect(point.address, pointers.WORD.pack(target))
+            if point.record is not None:
+                relative = pointers.machine_of(self.before).relative
+                expect(point.record, pointers.RELA.pack(point.address, relative, target))
 
     def _placement(self, old: Section, new: Section) -> Iterator[str]:
         was, now = old.header, new.header
-        if was.sh_flags != now.sh_flags or self._heir(was.sh_link) != now.sh_link:
+        link = self.kept[was.sh_link].number if was.sh_link in self.kept else 0
+        if was.sh_flags != now.sh_flags or link != now.sh_link:
             yield "has another header"
         if was.sh_addr != now.sh_addr and was.sh_type not in _MOVABLE and old.name != ".interp":
             yield "changed address"
         if not new.addresses:
             return
+        needed = now.permissions & _permissions(self.before, was.sh_addr)
         if not any(
             load.p_vaddr <= new.addresses.start
             and new.addresses.stop <= load.p_vaddr + load.p_memsz
-            and not now.permissions & _permissions(self.before, was.sh_addr) & ~load.p_flags
+            and not needed & ~load.p_flags
             for load in self.after.loads
-        ) or (now.file_size and self.after.offset_of(now.sh_addr, now.sh_size) != now.sh_offset):
+        ) or (now.file_size and not self.after.is_mapped(new)):
             yield "is not mapped as it was"
         page = self.before.page_size
         if old.name == c.BUILD_ID_SECTION and (
@@ -169,68 +116,76 @@ class _Comparison:
         ):
             yield "left the first page"
 
-    def _heir(self, number: int) -> int:
-        return self.heirs[number].number if number in self.heirs else 0
-
-    def _content(self, old: Section, new: Section) -> Iterator[str]:
+    def _same_content(self, old: Section, new: Section) -> bool:
         kind = old.header.sh_type
         was, now = self.before.content(old), self.after.content(new)
+        tail, patches = self.edits.grown.get(old.number, b""), self.patches.get(old.number, {})
         if kind == c.SHT_NOBITS:
-            same = old.header.sh_size == new.header.sh_size and now.skip_zeros(0) == now.size
-        elif old.number == self.before.names_index:
-            same = now.size >= was.size and same_bytes(was.chunks(), now.sub(0, was.size))
-        elif was.size != now.size:
-            same = False
-        elif kind in _SYMBOL_TABLES:
-            same = self._same_symbols(old, new)
-        elif kind == c.SHT_DYNAMIC:
-            same = [self._moved(*entry) for entry in self.before.dynamic] == self.after.dynamic
-        else:  # the extended indexes were compared with their symbols
-            same = kind == c.SHT_SYMTAB_SHNDX or self._same_but_for_wrappers(old, was, now)
-        if not same:
-            yield "has other contents"
+            return old.header.sh_size == new.header.sh_size and now.skip_zeros(0) == now.size
+        if old.number == self.before.names_index:  # it may have gained names
+            return now.size >= was.size and same_bytes(was.chunks(), now.sub(0, was.size))
+        if now.size != was.size + len(tail) or now.read(was.size) != tail:
+            return False
+        if any(now.read(offset, len(data)) != data for offset, data in patches.items()):
+            return False
+        if kind in _SYMBOL_TABLES:
+            return self._same_symbols(old, new, patches)
+        if kind == c.SHT_DYNAMIC:
+            entries = self.edits.dynamic or self.before.dynamic
+            return [self._followed(*entry) for entry in entries] == self.after.dynamic
+        # The extended indexes were compared with their symbols.
+        return kind == c.SHT_SYMTAB_SHNDX or _same_between(patches, was, now)
 
-    def _moved(self, tag: int, value: int) -> tuple[int, int]:
+    def _followed(self, tag: int, value: int) -> tuple[int, int]:
+        """A dynamic entry, with the new address of the table that it names."""
         for old in self.before.of_type(*c.LOADER_TABLES):
             entry = c.LOADER_TABLES[old.header.sh_type], old.header.sh_addr
             if old.addresses and entry == (tag, value):
-                return tag, self.pairs[old].header.sh_addr
+                return tag, self.kept[old.number].header.sh_addr
         return tag, value
 
-    def _same_but_for_wrappers(self, old: Section, was: Region, now: Region) -> bool:
-        base = old.header.sh_offset
-        edits = [(wrapper.offset - base, WRAPPER_SIZE) for wrapper in self.wrappers]
-        edits += [
-            (wrapper.record - base + POINTER_AT, pointers.RELA.size - POINTER_AT)
-            for wrapper in self.wrappers
-            if wrapper.record is not None
-        ]
-        at = 0
-        for start, size in [*sorted(e for e in edits if 0 <= e[0] < was.size), (was.size, 0)]:
-            if not same_bytes(was.sub(at, start - at).chunks(), now.sub(at, start - at)):
-                return False
-            at = start + size
-        return True
-
-    def _same_symbols(self, old: Section, new: Section) -> bool:
-        marker = self.after.find(c.MARKER_SECTION)
+    def _same_symbols(self, old: Section, new: Section, patches: Collection[int]) -> bool:
+        """Millions of symbols change in only a few ways, so judge each way once."""
+        renamed = {offset // self.before.codec.symbol.size for offset in patches}
         changes = set()
-        for olds, news in zip(self.before.symbol_batches(old), self.after.symbol_batches(new)):
-            changes |= {
-                (a[3], b[3], b[4] - a[4], a[:3] == b[:3], a[5] == b[5]) for a, b in zip(olds, news)
-            }
-        for number, new_number, shift, same_name, same_size in changes:
-            if number <= 0:
-                right = same_size and (new_number, shift) == (number, 0)
-            elif number in self.heirs:
-                heir = self.heirs[number]
-                moved = heir.header.sh_addr - self.before.sections[number].header.sh_addr
-                right = same_size and (new_number, shift) == (heir.number, moved)
-            else:
-                right = marker is not None and new_number == marker.number
-            if not (right and same_name):
+        for index, (was, now) in enumerate(zip(self.before.symbols(old), self.after.symbols(new))):
+            name, info, other, number, value, size = was
+            name_now, info_now, other_now, number_now, value_now, size_now = now
+            if (
+                info != info_now
+                or other != other_now
+                or (name != name_now and index not in renamed)
+            ):
                 return False
-        return True
+            changes.add((number, number_now, value_now - value, size == size_now))
+        return all(self._is_right_change(*change) for change in changes)
+
+    def _is_right_change(self, number: int, new_number: int, shift: int, same_size: bool) -> bool:
+        if number <= 0:  # undefined, or absolute
+            return same_size and (new_number, shift) == (number, 0)
+        if number in self.kept:
+            new = self.kept[number]
+            moved = new.header.sh_addr - self.before.sections[number].header.sh_addr
+            return same_size and (new_number, shift) == (new.number, moved)
+        successor = self.edits.successor(number)
+        return successor is not None and new_number == self.replaced[successor].number
+
+    def _has_shrunk(self) -> bool:
+        before, hole = self.before, self.edits.hole
+        cut = before.section_at(hole.start).header.file_size if hole else 0
+        placed = [*self.replaced.values()]
+        placed += (s for n, s in self.kept.items() if s.addresses != before.sections[n].addresses)
+        slack = 2 * before.max_align + sum(len(section.addresses) for section in placed)
+        return not hole or self.after.region.size <= before.region.size - cut + slack
+
+
+def _same_between(patches: dict[int, bytes], was: Region, now: Region) -> bool:
+    at = 0
+    for start, data in [*sorted(patches.items()), (was.size, b"")]:
+        if not same_bytes(was.sub(at, start - at).chunks(), now.sub(at, start - at)):
+            return False
+        at = start + len(data)
+    return True
 
 
 def _permissions(image: Image, address: int) -> int:

@@ -1,4 +1,4 @@
-"""The numbers from the ELF specification that we use, and the HIP section names."""
+"""The numbers from the ELF specification that we use."""
 
 ET_EXEC, ET_DYN = 2, 3
 EM_PPC64, EM_X86_64, EM_AARCH64, EM_CUDA, EM_AMDGPU, EM_RISCV = 21, 62, 183, 190, 224, 243
@@ -31,9 +31,6 @@ LOADER_TABLES = {
     SHT_GNU_VERNEED: 0x6FFFFFFE,
 }
 
-FATBIN_SECTION = ".hip_fatbin"
-WRAPPER_SECTION = ".hipFatBinSegment"
-MARKER_SECTION = ".rocm_kpack_ref"
 BUILD_ID_SECTION = ".note.gnu.build-id"
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from kpack_pkg import limits
 from kpack_pkg.elf import constants as c
+from kpack_pkg.elf.edits import Edits
 from kpack_pkg.elf.headers import Section, SectionHeader
 from kpack_pkg.elf.image import Image
 from kpack_pkg.errors import FormatError, LimitError, UnsupportedError
@@ -33,7 +34,7 @@ class Part:
 
     origin: Section
     header: SectionHeader
-    content: bytes | None = None  # replaces the input's bytes
+    is_replaced: bool = False
 
     @property
     def start(self) -> int:
@@ -52,9 +53,9 @@ class Part:
 
 
 class Draft:
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: Image, edits: Edits) -> None:
         _require_rewritable(image)
-        self.image = image
+        self.image, self.edits = image, edits
         self.page = image.page_size
         self.loads = [
             Load(
@@ -72,8 +73,7 @@ class Draft:
             raise FormatError("damaged: it loads nothing")
         self.others = [s for s in image.segments if s.p_type not in (c.PT_LOAD, c.PT_NULL)]
         self.parts = [Part(section, section.header) for section in image.sections]
-        self.marker: Part | None = None
-        self.homeless: list[Part] = []  # waiting for a new address
+        self.unplaced: list[Part] = []  # waiting for a new address
         self.vacated: list[range] = []  # addresses whose old bytes must not come along
 
     def mapped(self, load: Load | None = None) -> list[Part]:
@@ -83,7 +83,7 @@ class Draft:
                 part
                 for part in self.parts
                 if part.header.memory_size
-                and part not in self.homeless
+                and part not in self.unplaced
                 and (load is None or load.start <= part.start < load.end)
             ),
             key=lambda part: part.start,
@@ -91,6 +91,10 @@ class Draft:
 
     def load_at(self, address: int) -> Load | None:
         return next((load for load in self.loads if load.start <= address < load.end), None)
+
+    def preceding(self, load: Load) -> Load | None:
+        index = self.loads.index(load)
+        return self.loads[index - 1] if index else None
 
     def following(self, load: Load) -> Load | None:
         return next((other for other in self.loads if other.start > load.start), None)
@@ -102,14 +106,14 @@ class Draft:
 
     def evict(self, part: Part) -> None:
         self.vacated.append(part.origin.addresses)
-        self.homeless.append(part)
+        self.unplaced.append(part)
 
-    def rehouse(self, address: int) -> int:
-        """Put the homeless parts from `address` on, and return where they end."""
-        for part in self.homeless:
+    def place(self, parts: list[Part], address: int) -> int:
+        """Put these unplaced parts one after another from `address`, and return where they end."""
+        for part in parts:
             part.move_to(c.align_up(address, max(part.header.sh_addralign, 1)))
             address = part.end
-        self.homeless = []
+        self.unplaced = [part for part in self.unplaced if part not in parts]
         return address
 
 

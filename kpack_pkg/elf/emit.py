@@ -6,33 +6,37 @@ import os
 import struct
 
 from kpack_pkg.elf import constants as c
+from kpack_pkg.elf.edits import Edits
 from kpack_pkg.elf.image import Image
-from kpack_pkg.elf.placement import Copy, Layout, Literal, Symbols
+from kpack_pkg.elf.placement import Content, Copy, Layout, Literal, Symbols
 from kpack_pkg.errors import FormatError, UnsupportedError
-from kpack_pkg.region import write_at
+from kpack_pkg.fs.region import write_at
 
 
-def emit(image: Image, layout: Layout, fd: int) -> None:
+def emit(image: Image, edits: Edits, layout: Layout, fd: int) -> None:
     os.ftruncate(fd, layout.size)
     for piece in layout.pieces:
         if isinstance(piece, Copy):
             write_at(fd, piece.offset, image.region.sub(piece.source, piece.size).chunks())
         elif isinstance(piece, Literal):
             write_at(fd, piece.offset, [piece.data])
+        elif isinstance(piece, Content):
+            write_at(fd, piece.offset, [edits.replaced[piece.section].content])
         else:
-            _emit_symbols(image, layout, piece, fd)
+            _emit_symbols(image, edits, layout, piece, fd)
 
 
-def _emit_symbols(image: Image, layout: Layout, piece: Symbols, fd: int) -> None:
+def _emit_symbols(image: Image, edits: Edits, layout: Layout, piece: Symbols, fd: int) -> None:
     offset, extended_offset = piece.offset, piece.extended_offset
     numbers, shifts, pack = layout.numbers, layout.shifts, image.codec.pack_symbol
+    replaced = {**layout.replaced, **{n: layout.replaced[s] for n, s in edits.removed.items()}}
     for batch in image.symbol_batches(image.sections[piece.section]):
         records = []
         extended = [0] * len(batch)
         try:
             for at, (name, info, other, number, value, size) in enumerate(batch):
-                if number in layout.replaced:
-                    value, size = layout.marker.start, min(size, len(layout.marker))
+                if number in replaced:
+                    value, size = replaced[number].start, min(size, len(replaced[number]))
                 elif number in shifts:
                     value += shifts[number]
                 if number >= 0 and numbers[number] >= c.SHN_LORESERVE:

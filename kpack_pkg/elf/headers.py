@@ -5,11 +5,16 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from kpack_pkg.elf import constants as c
 
 MAGIC = b"\x7fELF"
+_NARROW_SEGMENT = (
+    *("p_type", "p_offset", "p_vaddr", "p_paddr"),
+    *("p_filesz", "p_memsz", "p_flags", "p_align"),
+)
 
 
 class FileHeader(NamedTuple):
@@ -106,21 +111,28 @@ class Codec:
         self.dynamic = struct.Struct(f"{order}2{word}")
         self.word = struct.Struct(order + word)
 
+    # The 32-bit records have the same fields as the 64-bit ones, in another order.
+
     def segments(self, data: bytes) -> Iterator[Segment]:
-        for row in self.segment.iter_unpack(data):
-            yield Segment._make(row if self.wide else (row[0], row[6], *row[1:6], row[7]))
+        fields = Segment._fields if self.wide else _NARROW_SEGMENT
+        return (Segment(**dict(zip(fields, row))) for row in self.segment.iter_unpack(data))
 
     def pack_segment(self, segment: Segment) -> bytes:
-        row = segment if self.wide else (segment[0], *segment[2:7], segment[1], segment[7])
-        return self.segment.pack(*row)
+        return self.segment.pack(*(segment if self.wide else attrgetter(*_NARROW_SEGMENT)(segment)))
 
     def symbol_rows(self, data: bytes) -> Iterator[tuple[int, ...]]:
         """Plain tuples in the order of Symbol's fields: there may be millions."""
         rows = self.symbol.iter_unpack(data[: len(data) - len(data) % self.symbol.size])
-        return rows if self.wide else ((row[0], *row[3:], *row[1:3]) for row in rows)
+        if self.wide:
+            return rows
+        return ((name, info, other, at, value, size) for name, value, size, info, other, at in rows)
 
-    def pack_symbol(self, *row: int) -> bytes:
-        return self.symbol.pack(*(row if self.wide else (row[0], *row[4:], *row[1:4])))
+    def pack_symbol(
+        self, name: int, info: int, other: int, at: int, value: int, size: int
+    ) -> bytes:
+        if self.wide:
+            return self.symbol.pack(name, info, other, at, value, size)
+        return self.symbol.pack(name, value, size, info, other, at)
 
 
 def is_elf(head: bytes) -> bool:

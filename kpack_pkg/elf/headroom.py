@@ -3,11 +3,24 @@
 from __future__ import annotations
 
 from itertools import dropwhile, takewhile
+from typing import NamedTuple
 
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.draft import Draft, Part
 from kpack_pkg.elf.rules import share_page
 from kpack_pkg.errors import UnsupportedError
+
+_SMALL_TABLES_PER_PAGE = 4
+
+
+class _Option(NamedTuple):
+    sliding: int  # how many of the first sections slide up
+    frontier: int  # where the last of them then ends
+    displaced: list[Part]  # what is in their way
+
+    @property
+    def cost(self) -> int:
+        return sum(part.header.sh_size for part in self.displaced)
 
 
 def map_file_header(draft: Draft) -> None:
@@ -43,10 +56,11 @@ def make_room(draft: Draft, entries: int) -> None:
         frontier = run[count - 1].end + shift if count else table_end
         displaced = [part for part in parts[count:] if part.start < frontier]
         if all(map(draft.is_table, displaced)) and _can_reach(draft, frontier):
-            cost = sum(part.header.sh_size for part in displaced)
-            options.append((max(cost, draft.page // 4), count, frontier, displaced))
+            options.append(_Option(count, frontier, displaced))
+    # Evicted tables usually fit in the rest of the hole's first page: small ones cost nothing.
+    small = draft.page // _SMALL_TABLES_PER_PAGE
     if options:
-        _, count, frontier, displaced = min(options, key=lambda option: option[:2])
+        count, frontier, displaced = min(options, key=lambda o: (max(o.cost, small), o.sliding))
     else:
         count, displaced = len(run), []
         shift, frontier = _leapfrog(draft, run, parts, table_end)

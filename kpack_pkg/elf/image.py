@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import struct
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from kpack_pkg import limits
 from kpack_pkg.elf import constants as c
@@ -20,7 +21,7 @@ from kpack_pkg.elf.headers import (
     is_elf,
 )
 from kpack_pkg.errors import FormatError, LimitError
-from kpack_pkg.region import Region
+from kpack_pkg.fs.region import Region
 
 _SYMBOLS_PER_BATCH = 1 << 14
 _NAME_BYTES = 4096
@@ -71,7 +72,8 @@ class Image:
         table = b""
         if header.e_shoff:
             what = "the section header table"
-            count = header.e_shnum or region.unpack(codec.section, header.e_shoff, what)[5]
+            null = SectionHeader._make(region.unpack(codec.section, header.e_shoff, what))
+            count = header.e_shnum or null.sh_size
             if count > limits.SECTIONS:
                 raise LimitError(f"it has {count} sections, past the limit of {limits.SECTIONS}")
             table = region.read(header.e_shoff, count * codec.section.size, what)
@@ -80,6 +82,25 @@ class Image:
 
     def find(self, name: str) -> Section | None:
         return next((section for section in self.sections if section.name == name), None)
+
+    @cached_property
+    def _by_address(self) -> tuple[list[int], list[Section]]:
+        loaded = sorted((s for s in self.sections if s.addresses), key=lambda s: s.header.sh_addr)
+        return [section.header.sh_addr for section in loaded], loaded
+
+    def section_at(self, address: int) -> Section:
+        starts, loaded = self._by_address
+        index = bisect_right(starts, address) - 1
+        if index < 0 or address not in loaded[index].addresses:
+            raise FormatError(f"damaged: no section holds the address {address:#x}")
+        return loaded[index]
+
+    def is_mapped(self, section: Section) -> bool:
+        """Whether its bytes in the file are the ones at its address."""
+        header = section.header
+        return header.is_alloc and (
+            self.offset_of(header.sh_addr, header.sh_size) == header.sh_offset
+        )
 
     def of_type(self, *types: int) -> list[Section]:
         return [section for section in self.sections if section.header.sh_type in types]
@@ -175,14 +196,17 @@ class Image:
         step = _SYMBOLS_PER_BATCH
         for batch, data in enumerate(self.content(table).chunks(step * self.codec.symbol.size)):
             symbols = list(self.codec.symbol_rows(data))
-            for at, row in enumerate(symbols):
-                if row[3] >= c.SHN_LORESERVE:
-                    number = -row[3]
-                    if row[3] == c.SHN_XINDEX and extended:
+            for at, (name, info, other, index, value, size) in enumerate(symbols):
+                if index >= c.SHN_LORESERVE:
+                    number = -index
+                    if index == c.SHN_XINDEX and extended:
                         word = self.content(extended).read(4 * (batch * step + at), 4)
                         (number,) = struct.unpack(self.codec.order + "I", word)
-                    symbols[at] = (*row[:3], number, *row[4:])
+                    symbols[at] = name, info, other, number, value, size
             yield symbols
+
+    def symbols(self, table: Section) -> Iterator[tuple[int, ...]]:
+        return chain.from_iterable(self.symbol_batches(table))
 
 
 def rows(layout: struct.Struct, data: bytes) -> Iterator[tuple[int, ...]]:

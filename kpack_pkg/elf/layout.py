@@ -1,87 +1,86 @@
-"""Decide a binary's final layout. Nothing here writes, or reads more than headers and tables."""
+"""Decide a binary's final layout. Nothing here writes, or reads more than headers and tables.
+
+The terms are in the glossary of docs/architecture.md, and the rules in docs/elf-layout.md.
+"""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
 
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf import headroom, segments
 from kpack_pkg.elf.draft import Draft, Part
+from kpack_pkg.elf.edits import Edits
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.placement import Layout, place
 from kpack_pkg.elf.rules import share_page
-from kpack_pkg.elf.wrappers import Wrapper, fatbin_section
-from kpack_pkg.errors import FormatError, UnsupportedError
+from kpack_pkg.errors import UnsupportedError
 
 
-def plan_layout(
-    image: Image, marker: bytes | None = None, wrappers: Sequence[Wrapper] = ()
-) -> Layout:
-    """Lay `image` out under the rules.
+def plan_layout(image: Image, edits: Edits) -> Layout:
+    """Lay the edited `image` out under the rules.
 
-    With `marker`, that takes the place of the device code and of any older marker,
-    and each of `wrappers` points at it, with its `spare` as its index.
-
-    The size of the header table, the tables that it displaces and the room left in
-    the hole all depend on each other, so try the layouts from best to worst.
+    The size of the header table, the tables that it evicts and the room left in the
+    hole all depend on each other, so try the four layouts from best to worst. An annex
+    costs a segment, and a hole that does not split its segment stays in the file as zeros.
     """
     for annex in (False, True):
         for split in (True, False):
-            if draft := _attempt(image, marker, annex, split):
-                return place(draft, wrappers)
+            if draft := _attempt(image, edits, annex, split):
+                return place(draft)
     raise UnsupportedError("no layout that meets the rules fits it")
 
 
-def _attempt(image: Image, marker: bytes | None, annex: bool, split: bool) -> Draft | None:
-    draft = Draft(image)
+def _attempt(image: Image, edits: Edits, annex: bool, split: bool) -> Draft | None:
+    """Run the passes in order, and return None if this layout does not fit."""
+    draft, hole = Draft(image, edits), edits.hole
+    # 1. The later passes measure from the ELF header, so the first segment must start there.
     headroom.map_file_header(draft)
-    hole = range(0) if marker is None else _install_marker(draft, marker)
+    # 2. Give up what the edits and the old header table held. That can empty whole segments.
+    _apply_edits(draft)
     _release_header_table(draft)
+    # 3. New content goes first in the hole, so that its address is known before the hole is cut.
     used = hole.start
-    if draft.marker and hole and not annex:
-        draft.homeless.remove(draft.marker)
-        draft.marker.move_to(hole.start)
-        used = draft.marker.end
-    next_start = min((part.start for part in draft.mapped() if part.start >= hole.stop), default=0)
-    if hole:
-        host = draft.load_at(next_start)
-        split = split and bool(host and host.start < hole.stop)
-        if used > hole.stop or (split and next_start - used < image.max_align):
-            return None
-        segments.open_hole(draft, hole, used - hole.start, split)
+    if hole and not annex:
+        used = draft.place([part for part in draft.unplaced if part.is_replaced], used)
+    if hole and not _open_hole(draft, used, split):
+        return None
+    # 4. Enforce rule 3. It merges and deletes segments, so only now is their number final.
     segments.back_read_only(draft)
     segments.separate(draft)
+    # 5. Make room for that many headers, which may evict loader tables.
     headroom.make_room(draft, len(draft.loads) + len(draft.others) + annex)
-    if annex and not draft.homeless:
-        return None
+    # 6. Nothing else will be evicted, so find addresses for all that has none.
+    if not draft.unplaced:
+        return None if annex else draft
     if annex:
         segments.add_annex(draft)
-    elif draft.homeless and not (hole and _rehouse_in_hole(draft, hole, used)):
-        return None
-    return draft
+        return draft
+    return draft if hole and _place_in_hole(draft, used) else None
 
 
-def _install_marker(draft: Draft, marker: bytes) -> range:
-    """Turn the device code's section header into the marker's, and return the hole."""
-    image = draft.image
-    fatbin, older = fatbin_section(image), image.find(c.MARKER_SECTION)
-    heir = fatbin or older
-    if heir is None or (fatbin and not fatbin.addresses):
-        raise FormatError(f"it has no loaded {c.FATBIN_SECTION} section")
-    header = heir.header._replace(
-        sh_type=c.SHT_PROGBITS,
-        sh_flags=c.SHF_ALLOC | heir.header.sh_flags & c.SHF_WRITE,
-        sh_size=len(marker),
-        sh_addralign=1,
-        sh_entsize=0,
-    )
-    draft.marker = draft.parts[heir.number] = Part(heir, header, marker)
-    draft.homeless.append(draft.marker)
-    if older and older is not heir:
-        del draft.parts[older.number]
-    if older and older.addresses:
-        segments.release(draft, older.addresses)
-    return fatbin.addresses if fatbin else range(0)
+def _apply_edits(draft: Draft) -> None:
+    image, edits = draft.image, draft.edits
+    for number, edit in edits.replaced.items():
+        origin = image.sections[number]
+        header = origin.header._replace(
+            sh_type=c.SHT_PROGBITS,
+            sh_flags=c.SHF_ALLOC | origin.header.sh_flags & c.SHF_WRITE,
+            sh_size=len(edit.content),
+            sh_addralign=1,
+            sh_entsize=0,
+        )
+        draft.parts[number] = Part(origin, header, is_replaced=True)
+        draft.unplaced.append(draft.parts[number])
+    for number, tail in edits.grown.items():
+        part = draft.parts[number]
+        if not draft.is_table(part):
+            raise UnsupportedError(f"{part.origin.name!r} is not where its dynamic tag says")
+        part.header = part.header._replace(sh_size=part.header.sh_size + len(tail))
+        draft.unplaced.append(part)
+    draft.parts = [part for part in draft.parts if part.origin.number not in edits.removed]
+    for number in (*edits.replaced, *edits.removed, *edits.grown):
+        addresses = image.sections[number].addresses
+        if addresses and addresses != edits.hole:
+            segments.release(draft, addresses)
 
 
 def _release_header_table(draft: Draft) -> None:
@@ -92,8 +91,22 @@ def _release_header_table(draft: Draft) -> None:
             segments.release(draft, range(address, address + header.e_phnum * header.e_phentsize))
 
 
-def _rehouse_in_hole(draft: Draft, hole: range, used: int) -> bool:
-    end = draft.rehouse(used)
+def _open_hole(draft: Draft, used: int, split: bool) -> bool:
+    """Cut the hole from `used` on. False if it is overfull, or too small to be worth a split."""
+    hole = draft.edits.hole
+    next_start = min((part.start for part in draft.mapped() if part.start >= hole.stop), default=0)
+    load = draft.load_at(next_start)
+    split = split and load is not None and load.start < hole.stop
+    # File offsets can only drop by a whole multiple of the alignment.
+    if used > hole.stop or (split and next_start - used < draft.image.max_align):
+        return False
+    segments.open_hole(draft, hole, used - hole.start, split)
+    return True
+
+
+def _place_in_hole(draft: Draft, used: int) -> bool:
+    hole = draft.edits.hole
+    end = draft.place(draft.unplaced, used)
     load = draft.load_at(hole.start)
     if load is None or end > hole.stop:
         return False

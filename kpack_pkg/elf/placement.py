@@ -12,7 +12,6 @@ from kpack_pkg.elf import pointers
 from kpack_pkg.elf.draft import Draft, Load, Part
 from kpack_pkg.elf.headers import SectionHeader, Segment
 from kpack_pkg.elf.image import Image
-from kpack_pkg.elf.wrappers import HIPK_MAGIC, RECORD, Wrapper
 from kpack_pkg.errors import FormatError, LimitError
 
 _FOLLOW_THEIR_SECTION = (c.PT_INTERP, c.PT_NOTE, c.PT_GNU_PROPERTY, c.PT_DYNAMIC)
@@ -37,21 +36,27 @@ class Symbols(NamedTuple):
     extended_offset: int | None
 
 
-Piece = Union[Copy, Literal, Symbols]
+class Content(NamedTuple):
+    """The content of a replaced section, which may still change after the layout is fixed."""
+
+    offset: int
+    section: int
+
+
+Piece = Union[Copy, Literal, Symbols, Content]
 
 
 class Layout(NamedTuple):
     size: int
     pieces: tuple[Piece, ...]  # a later one covers an earlier one; the rest is zeros
     numbers: tuple[int, ...]  # each input section's number in the output
-    shifts: Mapping[int, int]  # how far an input section moved, where it did
-    replaced: frozenset[int]  # the input sections whose symbols now name the marker
-    marker: range  # its addresses
+    shifts: Mapping[int, int]  # how far an input section moved, where it did with its content
+    replaced: Mapping[int, range]  # the new addresses of each replaced section
 
 
-def place(draft: Draft, wrappers: Sequence[Wrapper]) -> Layout:
+def place(draft: Draft) -> Layout:
     try:
-        return _Placement(draft).layout(wrappers)
+        return _Placement(draft).layout()
     except struct.error:
         raise FormatError("damaged: its headers hold values that are out of range") from None
 
@@ -79,18 +84,17 @@ class _Placement:
         self.image = draft.image
         self.order = _section_order(draft.parts)
         new_numbers = {part.origin.number: number for number, part in enumerate(self.order)}
-        marker = {draft.marker.origin.number} if draft.marker else set()
-        self.replaced = frozenset(marker | set(range(len(self.image.sections))) - set(new_numbers))
         self.numbers = tuple(
-            new_numbers[min(marker) if old in self.replaced else old]
+            new_numbers[draft.edits.removed.get(old, old)]
             for old in range(len(self.image.sections))
         )
+        self.names: bytes | None = None  # the section names, if they grew
         self.load_offsets: dict[Load, int] = {}
         self.end = 0
 
-    def layout(self, wrappers: Sequence[Wrapper]) -> Layout:
-        draft, image, codec = self.draft, self.image, self.image.codec
-        self._name_marker()
+    def layout(self) -> Layout:
+        image, codec = self.image, self.image.codec
+        self._name_sections()
         self._assign_offsets()
         table_offset = c.align_up(self.end, codec.word.size)
         segments = self._segments()
@@ -109,29 +113,28 @@ class _Placement:
         pieces = (
             *self._segment_bytes(),
             *self._section_bytes(),
-            *self._dynamic_patches(),
-            *self._wrapper_patches(wrappers),
+            *self._dynamic_entries(),
+            *self._patches(),
             Literal(0, header + b"".join(map(codec.pack_segment, segments))),
             Literal(table_offset, table),
             Copy(table_offset + len(table), trailer.start, len(trailer)),
         )
-        shifts = {part.origin.number: part.shift for part in self.order if part.shift}
-        marker = range(draft.marker.start, draft.marker.end) if draft.marker else range(0)
-        return Layout(size, pieces, self.numbers, shifts, self.replaced, marker)
+        shifts = {p.origin.number: p.shift for p in self.order if p.shift and not p.is_replaced}
+        replaced = {p.origin.number: range(p.start, p.end) for p in self.order if p.is_replaced}
+        return Layout(size, pieces, self.numbers, shifts, replaced)
 
     def _part(self, old_number: int) -> Part:
         return self.order[self.numbers[old_number]]
 
-    def _name_marker(self) -> None:
-        marker = self.draft.marker
-        if marker is None:
-            return
+    def _name_sections(self) -> None:
         names = self._part(self.image.names_index)
-        table, name = self.image.table(names.origin), c.MARKER_SECTION.encode() + b"\0"
-        if name not in table:
-            names.content = table = table + name
-            names.header = names.header._replace(sh_size=len(table))
-        marker.header = marker.header._replace(sh_name=table.index(name))
+        for number, edit in self.draft.edits.replaced.items():
+            table, name = self.names or self.image.table(names.origin), edit.name.encode() + b"\0"
+            if name not in table:
+                self.names = table = table + name
+                names.header = names.header._replace(sh_size=len(table))
+            part = self._part(number)
+            part.header = part.header._replace(sh_name=table.index(name))
 
     def _assign_offsets(self) -> None:
         for load in self.draft.loads:
@@ -228,8 +231,13 @@ class _Placement:
     def _section_bytes(self) -> Iterator[Piece]:
         for part in self.order:
             old, offset = part.origin.header, part.header.sh_offset
-            if part.content is not None:
-                yield Literal(offset, part.content)
+            if part.is_replaced:
+                yield Content(offset, part.origin.number)
+            elif self.names and part.origin.number == self.image.names_index:
+                yield Literal(offset, self.names)
+            elif tail := self.draft.edits.grown.get(part.origin.number):
+                yield Copy(offset, old.sh_offset, old.sh_size)
+                yield Literal(offset + old.sh_size, tail)
             elif old.sh_type in (c.SHT_SYMTAB, c.SHT_DYNSYM):
                 extended = self.image.extended_indexes(part.origin)
                 extended_offset = self._part(extended.number).header.sh_offset if extended else None
@@ -237,34 +245,34 @@ class _Placement:
             elif old.sh_type != c.SHT_SYMTAB_SHNDX and (part.shift or not old.is_alloc):
                 yield Copy(offset, old.sh_offset if old.file_size else 0, old.file_size)
 
-    def _dynamic_patches(self) -> Iterator[Piece]:
+    def _dynamic_entries(self) -> Iterator[Piece]:
         moved = {
             (c.LOADER_TABLES[part.header.sh_type], part.origin.header.sh_addr): part.start
             for part in self.order
             if part.shift and self.draft.is_table(part)
         }
-        layout = self.image.codec.dynamic
-        for index, entry in enumerate(self.image.dynamic):
-            if entry in moved:
-                dynamic = self._part(self.image.of_type(c.SHT_DYNAMIC)[0].number)
-                offset = dynamic.header.sh_offset + index * layout.size
-                yield Literal(offset, layout.pack(entry[0], moved[entry]))
+        entries = self.draft.edits.dynamic or self.image.dynamic
+        followed = [(tag, moved.get((tag, value), value)) for tag, value in entries]
+        if followed != self.image.dynamic:
+            dynamic = self._part(self.image.of_type(c.SHT_DYNAMIC)[0].number)
+            table = b"".join(self.image.codec.dynamic.pack(*entry) for entry in followed)
+            yield Literal(dynamic.header.sh_offset, table)
 
-    def _wrapper_patches(self, wrappers: Sequence[Wrapper]) -> Iterator[Piece]:
-        if not wrappers or not self.draft.marker:
-            return
-        target = self.draft.marker.start
-        relative = pointers.machine_of(self.image).relative
-        tables = [part for part in self.order if part.header.sh_type == c.SHT_RELA]
-        for wrapper in wrappers:
-            yield Literal(
-                self._offset_at(wrapper.address), RECORD.pack(HIPK_MAGIC, 1, target, wrapper.spare)
-            )
-            for table in tables if wrapper.record is not None else ():
-                at = (wrapper.record or 0) - table.origin.header.sh_offset
-                if 0 <= at < table.header.sh_size:
-                    record = pointers.RELA.pack(wrapper.address + 8, relative, target)
-                    yield Literal(table.header.sh_offset + at, record)
+    def _patches(self) -> Iterator[Piece]:
+        edits = self.draft.edits
+        for patch in edits.patches:
+            yield self._patch(patch.address, patch.data)
+        relative = pointers.machine_of(self.image).relative if edits.points else 0
+        for point in edits.points:
+            target = self._part(point.section).start
+            yield self._patch(point.address, pointers.WORD.pack(target))
+            if point.record is not None:  # a symbolic one becomes relative: nothing may take over
+                yield self._patch(point.record, pointers.RELA.pack(point.address, relative, target))
+
+    def _patch(self, address: int, data: bytes) -> Literal:
+        section = self.image.section_at(address)
+        start = self._part(section.number).header.sh_offset
+        return Literal(start + address - section.header.sh_addr, data)
 
 
 def _section_order(parts: Sequence[Part]) -> list[Part]:

@@ -11,7 +11,7 @@ from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.headers import Section
 from kpack_pkg.elf.image import Image, rows
 from kpack_pkg.errors import UnsupportedError
-from kpack_pkg.region import CHUNK, Region
+from kpack_pkg.fs.region import CHUNK, Region
 
 RELA = struct.Struct("<QQq")
 WORD = struct.Struct("<Q")
@@ -54,7 +54,7 @@ class Relocation(NamedTuple):
     address: int  # of the word that the loader fills in
     target: int | None  # None where another file defines the symbol
     type: int
-    record: int | None  # file offset of its RELA entry; None in a packed (RELR) table
+    record: int | None  # the address of its RELA entry; None in a packed (RELR) table
 
 
 def relocations(image: Image, at: Collection[int], into: range) -> Iterator[Relocation]:
@@ -74,7 +74,7 @@ def _explicit(
     image: Image, machine: Machine, section: Section, at: Collection[int], into: range
 ) -> Iterator[Relocation]:
     values: dict[int, int | None] = {0: 0}
-    record = section.header.sh_offset - RELA.size
+    record = section.header.sh_addr - RELA.size
     for chunk in image.content(section).chunks(RELA.size << 14):
         for address, info, addend in rows(RELA, chunk):
             record += RELA.size
@@ -113,18 +113,19 @@ _X86_MOV = re.compile(rb"(?=[\xb8-\xbf](....))", re.DOTALL)
 _NEAR = 256
 
 
-def unrelocated_references(image: Image, starts: Collection[int], end: int) -> Iterator[int]:
+def unrelocated_references(image: Image, starts: Collection[int], hole: range) -> Iterator[int]:
     """Yield the addresses of data and x86-64 code that hold one of `starts` with no relocation.
 
     Nothing marks these as pointers, so only a close match below `end` counts: any
     wider net would catch ordinary numbers.
     """
+    end = hole.stop
     fixed = image.header.e_type == c.ET_EXEC
     exact = {start for start in starts if fixed and start < end}
     near = {at for start in exact for at in range(start, min(start + _NEAR, end))}
     for section in image.of_type(c.SHT_PROGBITS):
         header = section.header
-        if not header.is_alloc or section.name == c.FATBIN_SECTION:
+        if not header.is_alloc or section.addresses == hole:
             continue
         content = image.content(section)
         if not header.sh_flags & c.SHF_EXECINSTR:

@@ -2,69 +2,52 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from kpack_pkg.elf import constants as c
 from kpack_pkg.elf import pointers
-from kpack_pkg.elf.check import check_rewrite, marker_faults
+from kpack_pkg.elf.check import check_rewrite
+from kpack_pkg.elf.edits import Edit, Edits, Replace
 from kpack_pkg.elf.emit import emit
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.layout import plan_layout
 from kpack_pkg.elf.placement import Layout
-from kpack_pkg.elf.wrappers import (
-    Wrapper,
-    fatbin_section,
-    find_wrappers,
-    marker_bytes,
-    refuse_other_references,
-)
-from kpack_pkg.errors import FormatError, UnsupportedError
-from kpack_pkg.region import open_region
+from kpack_pkg.errors import UnsupportedError
+from kpack_pkg.fs.region import open_region
 
 
 class Rewrite(NamedTuple):
+    edits: Edits
     layout: Layout
-    marker: bytes | None
-    wrappers: tuple[Wrapper, ...]
 
-    def write(self, image: Image, path: str) -> None:
-        """Fill the empty file at `path`, and verify what it then holds."""
+    def refilled(self, name: str, content: bytes) -> Rewrite:
+        """The same layout, with other content of the same size in the replaced section `name`."""
+        edits = [
+            edit._replace(content=content)
+            if isinstance(edit, Replace) and edit.name == name
+            else edit
+            for edit in self.edits.all
+        ]
+        return self._replace(edits=Edits(edits))
+
+    def write(self, image: Image, path: str) -> Image:
+        """Fill the empty file at `path`, verify what it then holds, and return that."""
         with open(path, "r+b") as file:
-            emit(image, self.layout, file.fileno())
-        check_rewrite(image, open_region(path), self.marker, self.wrappers)
+            emit(image, self.edits, self.layout, file.fileno())
+        return check_rewrite(image, open_region(path), self.edits)
 
 
-def plan_offload(image: Image, marker: bytes, wrappers: list[Wrapper]) -> Rewrite:
-    """Replace the device code with `marker`, and number `wrappers` from 0."""
-    numbered = [wrapper._replace(spare=index) for index, wrapper in enumerate(wrappers)]
-    return _plan(image, marker, numbered)
-
-
-def plan_repair(image: Image) -> Rewrite:
-    """Bring a binary under rules 1 to 3."""
-    fatbin, marker = fatbin_section(image), marker_bytes(image)
-    if fatbin is None or fatbin.header.sh_type != c.SHT_NOBITS or marker is None:
-        return _plan(image, None, [])
-    # Another splitter left the device code's addresses as zero pages. The marker
-    # takes their place, as in our own output.
-    wrappers = find_wrappers(image)
-    for fault in marker_faults(image, wrappers):
-        raise FormatError(f"its device code is gone, and it breaks {fault}")
-    return _plan(image, marker, wrappers)
-
-
-def _plan(image: Image, marker: bytes | None, wrappers: list[Wrapper]) -> Rewrite:
-    fatbin = fatbin_section(image)
-    if marker is not None and fatbin:
-        refuse_other_references(image, fatbin, wrappers)
-    layout = plan_layout(image, marker, wrappers)
+def plan_rewrite(image: Image, wanted: Sequence[Edit] = ()) -> Rewrite:
+    """Plan these edits, and bring the file under the layout rules."""
+    edits = Edits(wanted)
+    layout = plan_layout(image, edits)
     if pointers.is_supported(image):
         _refuse_references_to_moved(image, layout)
-    return Rewrite(layout, marker, tuple(wrappers))
+    return Rewrite(edits, layout)
 
 
 def _refuse_references_to_moved(image: Image, layout: Layout) -> None:
-    moved = [image.sections[number] for number in layout.shifts.keys() - layout.replaced]
+    moved = [image.sections[number] for number in layout.shifts]
     if not moved:
         return
     span = range(min(s.addresses.start for s in moved), max(s.addresses.stop for s in moved))

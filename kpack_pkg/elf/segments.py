@@ -31,7 +31,7 @@ def _merge(draft: Draft, first: Load, second: Load) -> None:
 
 
 def release(draft: Draft, addresses: range) -> None:
-    """Give up addresses that held the header table or a marker, and what mapped only them.
+    """Give up addresses that held the header table or an edited section, and what mapped only them.
 
     strip lays segments out from their sections, and mangles one that starts with none.
     """
@@ -48,7 +48,7 @@ def release(draft: Draft, addresses: range) -> None:
 
 
 def open_hole(draft: Draft, hole: range, keep: int, split: bool) -> None:
-    """Take the device code's addresses out of their segment, but for the first `keep` bytes.
+    """Take the hole's addresses out of their segment, but for the first `keep` bytes.
 
     What follows the hole gets a segment of its own if `split`, and else stays where it is.
     """
@@ -56,11 +56,16 @@ def open_hole(draft: Draft, hole: range, keep: int, split: bool) -> None:
     # Other splitters leave the hole as a segment of its own between two halves.
     halves = [load for load in draft.loads if load.start < hole.stop and load.end > hole.start]
     if not halves or halves[0].start > hole.start:
-        raise FormatError("damaged: no segment maps the device code")
+        raise FormatError("damaged: no segment maps the bytes that are to go")
     head = halves[0]
-    for load in draft.loads[: draft.loads.index(head)][-1:]:
-        if load.file_end == head.start == head.file_end and load.flags == head.flags:
-            head = load
+    previous = draft.preceding(head)
+    is_only_zeros = head.file_end == head.start
+    if (
+        is_only_zeros
+        and previous
+        and (previous.file_end, previous.flags) == (head.start, head.flags)
+    ):
+        head = previous
     for half in halves:
         if half is not head:
             _merge(draft, head, half)
@@ -71,7 +76,7 @@ def open_hole(draft: Draft, hole: range, keep: int, split: bool) -> None:
             and (segment.p_filesz and draft.image.offset_of(segment.p_vaddr) == segment.p_offset)
         ):
             raise UnsupportedError(
-                f"a program header of type {segment.p_type:#x} covers the device code"
+                f"a program header of type {segment.p_type:#x} covers the bytes that are to go"
             )
     after = [part for part in draft.mapped(head) if part.start >= hole.stop]
     if after and not split:
@@ -80,7 +85,7 @@ def open_hole(draft: Draft, hole: range, keep: int, split: bool) -> None:
         tail = replace(head, start=after[0].start, file_end=max(head.file_end, after[0].start))
         tail.flags &= _needs(after) | ~c.PF_X  # gold keeps code and constants together
         draft.loads.insert(draft.loads.index(head) + 1, tail)
-    before = draft.mapped(head)[: -len(after) or None]
+    before = [part for part in draft.mapped(head) if part.start < hole.stop]
     if keep:
         head.resize(hole.start + keep)
     elif before or head is draft.loads[0]:
@@ -107,8 +112,9 @@ def separate(draft: Draft) -> None:
     """Leave no page, and no section, in two segments. patchelf produces both."""
     index = 1
     while index < len(draft.loads):
-        first, second = draft.loads[index - 1 : index + 1]
-        straddles = any(part.end > second.start for part in draft.mapped(first)[-1:])
+        first, second = draft.loads[index - 1], draft.loads[index]
+        parts = draft.mapped(first)
+        straddles = bool(parts) and parts[-1].end > second.start
         if not straddles and not share_page(first.end, second.start, draft.page):
             index += 1
         elif not any(_hand_over(draft, first, second, evict) for evict in (False, True)):
@@ -122,7 +128,11 @@ def separate(draft: Draft) -> None:
 
 
 def _hand_over(draft: Draft, first: Load, second: Load, evict: bool) -> bool:
-    """Move the border down to a page that no section crosses, if the permissions allow it."""
+    """Move the border down to a page that no section crosses, if the permissions allow it.
+
+    Each section that `first` gives to `second` can pull the border down by another page.
+    With `evict`, a loader table on the border moves away instead, which ends that chain.
+    """
     border = c.align_down(second.start, draft.page)
     kept = [part for part in draft.mapped(first) if part.start < second.start]
     given, evicted = [], []
@@ -148,10 +158,10 @@ def _hand_over(draft: Draft, first: Load, second: Load, evict: bool) -> bool:
 
 
 def add_annex(draft: Draft) -> None:
-    """Give the homeless parts a read-only segment after all the others."""
+    """Give the unplaced parts a read-only segment after all the others."""
     last = draft.loads[-1]
     align = max(load.align for load in draft.loads)
-    first = draft.homeless[0]
+    first = draft.unplaced[0]
     # The same place in its page as the end of the file so far: then no padding is needed.
-    end = draft.rehouse(c.align_up(last.end, align) + last.file_end % align)
+    end = draft.place(draft.unplaced, c.align_up(last.end, align) + last.file_end % align)
     draft.loads.append(Load(first.start, end, end, c.PF_R, align, last.physical_shift))

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 
 from kpack_pkg.errors import FormatError
-from kpack_pkg.region import Region
+from kpack_pkg.fs.region import Region
 
 MAGIC = b"!<arch>\n"
 _MEMBER = struct.Struct("16s32x10s2s")

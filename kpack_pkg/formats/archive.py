@@ -12,7 +12,7 @@ from kpack_pkg.errors import FormatError, KpackError, LimitError, UnsupportedErr
 from kpack_pkg.formats import codecs
 from kpack_pkg.formats.marker import split_key
 from kpack_pkg.formats.packed import expect, expect_list, unpack_map
-from kpack_pkg.region import Region
+from kpack_pkg.fs.region import Region
 
 MAGIC = b"KPAK"
 VERSION = 1
@@ -102,7 +102,8 @@ class Archive:
             offset = expect(fields.get("offset"), int, "a blob's offset")
             size = expect(fields.get("size"), int, "a blob's size")
             payload.sub(offset, size, "a code object")
-            blobs.append(Blob(offset, size, fields.get("crc32")))
+            crc = fields.get("crc32")
+            blobs.append(Blob(offset, size, crc if crc is None else expect(crc, int, "a crc32")))
         return blobs
 
     def _frames(self, payload: Region) -> list[Blob]:
@@ -127,25 +128,9 @@ class Archive:
 
     def stream(self, region: Region, kernel: Kernel) -> Iterator[bytes]:
         """Yield a code object. A bad checksum raises after the last chunk."""
-        if kernel.size > limits.OBJECT_BYTES:
-            raise LimitError(
-                f"a code object has {kernel.size} bytes, "
-                f"past the loader's limit of {limits.OBJECT_BYTES}"
-            )
-        blob = self.blob(region, kernel.ordinal)
-        stored = region.sub(blob.offset, blob.size)
-        if self.compression == "zstd":
-            yield from codecs.decompress("zstd", stored, kernel.size)
-            return
-        if blob.size != kernel.size:
-            raise FormatError(f"damaged: {blob.size} bytes are stored of {kernel.size}")
-        checked = blob.crc32 is not None
-        crc = 0
-        for chunk in stored.chunks():
-            crc = zlib.crc32(chunk, crc) if checked else 0
-            yield chunk
-        if checked and crc != blob.crc32:
-            raise FormatError("damaged: a code object does not match its checksum")
+        yield from stream_object(
+            region, self.compression, self.blob(region, kernel.ordinal), kernel.size
+        )
 
     def find(self, binary: str, target: str) -> Kernel:
         """Look a kernel up as a person would name it, or raise and list what is there."""
@@ -163,6 +148,26 @@ class Archive:
                 f"it has:{_listing(self.toc[keys[0]])}"
             )
         return self.kernels[keys[0], target]
+
+
+def stream_object(region: Region, compression: str, blob: Blob, size: int) -> Iterator[bytes]:
+    if size > limits.OBJECT_BYTES:
+        raise LimitError(
+            f"a code object has {size} bytes, past the loader's limit of {limits.OBJECT_BYTES}"
+        )
+    stored = region.sub(blob.offset, blob.size)
+    if compression == "zstd":
+        yield from codecs.decompress("zstd", stored, size)
+        return
+    if blob.size != size:
+        raise FormatError(f"damaged: {blob.size} bytes are stored of {size}")
+    checked = blob.crc32 is not None
+    crc = 0
+    for chunk in stored.chunks():
+        crc = zlib.crc32(chunk, crc) if checked else 0
+        yield chunk
+    if checked and crc != blob.crc32:
+        raise FormatError("damaged: a code object does not match its checksum")
 
 
 def _listing(names: dict[str, Any] | list[str]) -> str:

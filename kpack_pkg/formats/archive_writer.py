@@ -10,10 +10,9 @@ from kpack_pkg import limits
 from kpack_pkg.errors import LimitError
 from kpack_pkg.formats.archive import HEADER, LENGTH, MAGIC, SCHEMES, VERSION, Blob, Kernel
 from kpack_pkg.formats.packed import pack
-from kpack_pkg.region import Region, write_at
+from kpack_pkg.fs.region import Region, write_at
 
 _PAYLOAD_START = 64
-_SPLIT_UP = "give the binaries separate packages or --name values, or use --compression none"
 
 
 class ArchiveWriter:
@@ -28,13 +27,10 @@ class ArchiveWriter:
     def add_frame(self, frame: Region) -> None:
         if self._end + LENGTH.size + frame.size - _PAYLOAD_START > limits.ZSTD_AREA_BYTES:
             raise LimitError(
-                f"its compressed code passes the loader's limit of {limits.ZSTD_AREA_BYTES} "
-                f"bytes; {_SPLIT_UP}"
+                f"its compressed code passes the loader's limit of {limits.ZSTD_AREA_BYTES} bytes"
             )
         if len(self._blobs) == limits.FRAMES:
-            raise LimitError(
-                f"it passes the loader's limit of {limits.FRAMES} code objects; {_SPLIT_UP}"
-            )
+            raise LimitError(f"it passes the loader's limit of {limits.FRAMES} code objects")
         start = write_at(self._fd, self._end, [LENGTH.pack(frame.size)])
         self._end = write_at(self._fd, start, frame.chunks())
         self._blobs.append(Blob(start, frame.size))
@@ -62,9 +58,9 @@ class ArchiveWriter:
     ) -> int:
         """Write the table of contents and the header, and return the archive's size."""
         toc: dict[str, dict[str, Any]] = {}
-        for key, target, ordinal, size in kernels:
-            entry = {"type": "hsaco", "ordinal": ordinal, "original_size": size}
-            toc.setdefault(key, {})[target] = entry
+        for kernel in kernels:
+            entry = {"type": "hsaco", "ordinal": kernel.ordinal, "original_size": kernel.size}
+            toc.setdefault(kernel.key, {})[kernel.target] = entry
         fields: dict[str, Any] = {
             "format_version": VERSION,
             "group_name": group,

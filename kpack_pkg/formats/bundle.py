@@ -5,17 +5,18 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 from kpack_pkg import limits
 from kpack_pkg.errors import FormatError, LimitError
 from kpack_pkg.formats import ccob
-from kpack_pkg.region import Region
+from kpack_pkg.fs.region import Region
 from kpack_pkg.targets import Target
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 _HEADER = struct.Struct("<24sQ")
 _ENTRY = struct.Struct("<QQQ")
+_TABLE_STEP = 4096
 # The triple's fourth field may be empty, named or missing.
 _HIP_ID = re.compile(r"(?:hip|hipv4|hcc)-amdgcn-amd-amdhsa-(?:[a-z]*-)?(gfx.*)", re.DOTALL)
 
@@ -45,6 +46,7 @@ class Bundle(NamedTuple):
     size: int  # as stored
     entries: tuple[Entry, ...]
     envelope: ccob.Envelope | None
+    table_size: int
 
     def raw(self, region: Region, spill_folder: str | None = None) -> Region:
         """What the entries' offsets count in. `region` is the one that was walked."""
@@ -52,7 +54,7 @@ class Bundle(NamedTuple):
         return self.envelope.expand(stored, spill_folder) if self.envelope else stored
 
 
-def read_entries(chunks: Iterator[bytes]) -> tuple[tuple[Entry, ...], int]:
+def _read_entries(chunks: Iterator[bytes]) -> tuple[tuple[Entry, ...], int]:
     """Read a bundle's table from a stream. Returns the entries and the table's size."""
     buffer = bytearray()
     at = 0
@@ -94,30 +96,47 @@ def check_entry(entry: Entry, table_size: int, available: int) -> None:
         )
 
 
-def read_bundle(region: Region, offset: int) -> Bundle:
-    """Read the bundle at `offset`. Of a compressed one, only the table is decompressed."""
-    rest = region.sub(offset)
-    head = rest.peek(len(MAGIC))
-    envelope = ccob.read_envelope(rest) if head.startswith(ccob.MAGIC) else None
-    if not envelope and head != MAGIC:
-        raise FormatError(f"the bytes at offset {offset:#x} of the device code are not a bundle")
-    entries, table_size = read_entries(
-        envelope.stream(rest, 4096) if envelope else rest.chunks(4096)
-    )
-    for entry in entries:
-        check_entry(entry, table_size, envelope.raw_size if envelope else rest.size)
-    ends = [entry.offset + entry.size for entry in entries if entry.size]
-    size = envelope.size if envelope else max(ends, default=table_size)
-    return Bundle(offset, size, entries, envelope)
+def envelope_of(region: Region) -> ccob.Envelope | None:
+    """The envelope that starts `region`, if a compressed bundle does."""
+    return ccob.read_envelope(region) if region.peek(len(ccob.MAGIC)) == ccob.MAGIC else None
+
+
+def read_table(rest: Region, offset: int, envelope: ccob.Envelope | None) -> Bundle:
+    """Read the bundle that starts `rest`. Its entries are not checked, and not decompressed."""
+    chunks = envelope.stream(rest, _TABLE_STEP) if envelope else rest.chunks(_TABLE_STEP)
+    entries, table_size = _read_entries(chunks)
+    ends = (e.offset + e.size for e in entries if e.size and e.offset + e.size <= rest.size)
+    size = envelope.size if envelope else max([table_size, *ends])
+    return Bundle(offset, size, entries, envelope, table_size)
+
+
+def walk(region: Region, read: Callable[[int, Region], int]) -> None:
+    """Call `read` with the offset and the bytes from each container on. It returns that one's size.
+
+    Go by sizes and zero padding: magic strings also occur in payloads.
+    """
+    offset = region.skip_zeros(0)
+    while offset < region.size:
+        offset = region.skip_zeros(offset + read(offset, region.sub(offset)))
 
 
 def read_bundles(region: Region) -> list[Bundle]:
-    """Walk bundles and their zero padding by size: magic strings also occur in payloads."""
+    """Every bundle of `region`, which must hold nothing else."""
     bundles: list[Bundle] = []
-    offset = region.skip_zeros(0)
-    while offset < region.size:
+
+    def read(offset: int, rest: Region) -> int:
         if len(bundles) == limits.BUNDLES:
             raise LimitError(f"the number of bundles is past the limit of {limits.BUNDLES}")
-        bundles.append(read_bundle(region, offset))
-        offset = region.skip_zeros(offset + bundles[-1].size)
+        if not rest.peek(len(MAGIC)).startswith((MAGIC, ccob.MAGIC)):
+            raise FormatError(
+                f"the bytes at offset {offset:#x} of the device code are not a bundle"
+            )
+        envelope = envelope_of(rest)
+        bundle = read_table(rest, offset, envelope)
+        for entry in bundle.entries:
+            check_entry(entry, bundle.table_size, envelope.raw_size if envelope else rest.size)
+        bundles.append(bundle)
+        return bundle.size
+
+    walk(region, read)
     return bundles

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kpack_pkg import limits
 from kpack_pkg.errors import FormatError, LimitError, UnsupportedError
 from kpack_pkg.formats import codecs
-from kpack_pkg.region import Region, collect
+from kpack_pkg.fs.region import Region, collect
 
 MAGIC = b"CCOB"
 _PREFIX = struct.Struct("<4sHH")

@@ -10,7 +10,7 @@ import zstandard
 
 from kpack_pkg import limits
 from kpack_pkg.errors import FormatError
-from kpack_pkg.region import CHUNK, Region
+from kpack_pkg.fs.region import CHUNK, Region
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _per_thread = threading.local()

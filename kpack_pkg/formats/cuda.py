@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kpack_pkg.errors import FormatError, UnsupportedError
 from kpack_pkg.formats import codecs
-from kpack_pkg.region import Region, collect
+from kpack_pkg.fs.region import Region, collect
 
 MAGIC = struct.pack("<I", 0xBA55ED50)
 _CONTAINER = struct.Struct("<4sHHQ")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kpack_pkg import limits
 from kpack_pkg.errors import FormatError, UnsupportedError
-from kpack_pkg.region import Region
+from kpack_pkg.fs.region import Region
 
 MAGIC = b"\x10\xff\x10\xad"
 _HEADER = struct.Struct("<4xIQQQ")

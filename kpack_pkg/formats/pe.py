@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from kpack_pkg.region import Region
+from kpack_pkg.fs.region import Region
 
 _SIGNATURE_OFFSET = struct.Struct("<60xI")
 _FILE_HEADER = struct.Struct("<6xH12xH2x")

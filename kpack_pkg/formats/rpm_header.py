@@ -7,7 +7,7 @@ import struct
 from typing import Any, NamedTuple
 
 from kpack_pkg.errors import FormatError
-from kpack_pkg.region import Region
+from kpack_pkg.fs.region import Region
 
 _LEAD_SIZE = 96
 _HEADER = struct.Struct(">3s5xII")

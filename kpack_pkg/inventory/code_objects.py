@@ -21,7 +21,7 @@ from kpack_pkg.formats import (
     pe,
     ptx,
 )
-from kpack_pkg.region import Region
+from kpack_pkg.fs.region import Region
 from kpack_pkg.targets import parse_target
 
 CONTAINERS = {

@@ -6,10 +6,11 @@ import os
 from collections.abc import Iterator, Sequence
 
 from kpack_pkg.errors import KpackError, blame
+from kpack_pkg.fs.region import open_region, sha256
+from kpack_pkg.fs.tree import list_tree
 from kpack_pkg.inventory.report import QUICK_BYTES, FileReport, Options
 from kpack_pkg.inventory.walker import Walker
-from kpack_pkg.offload.tree import list_tree
-from kpack_pkg.region import open_region, sha256
+from kpack_pkg.store.loader import Loader
 
 
 def scan(paths: Sequence[str], options: Options) -> list[list[FileReport]]:
@@ -18,12 +19,12 @@ def scan(paths: Sequence[str], options: Options) -> list[list[FileReport]]:
         with blame(path):
             os.stat(path)
     folders = [path for path in paths if os.path.isdir(path)]
-    results = []
+    results, system = [], Loader(["/"])
     for path in paths:
         reports = []
-        for name, binary, roots in _files(path, folders):
+        for name, binary, loader in _files(path, folders, system):
             named = name == path
-            report = _scan_file(name, options, binary, roots, named)
+            report = _scan_file(name, options, binary, loader, named)
             if report.objects or report.discovery != "complete" or named:
                 reports.append(report)
                 options = options._replace(  # the limits are on the whole report
@@ -34,24 +35,22 @@ def scan(paths: Sequence[str], options: Options) -> list[list[FileReport]]:
     return results
 
 
-def _files(path: str, folders: list[str]) -> Iterator[tuple[str, str, list[str]]]:
-    """Each file, with the place and the roots from which its marker would be resolved."""
+def _files(path: str, folders: list[str], system: Loader) -> Iterator[tuple[str, str, Loader]]:
+    """Each file, with the place and the loader from which its marker would be resolved."""
     if path not in folders:
-        yield path, os.path.realpath(path), ["/"]
+        yield path, os.path.realpath(path), system
         return
-    roots = list(dict.fromkeys([path, *folders]))
+    loader = Loader(list(dict.fromkeys([path, *folders])))
     for name in list_tree(path).files:
-        yield os.path.join(path, name), name, roots
+        yield os.path.join(path, name), name, loader
 
 
-def _scan_file(
-    path: str, options: Options, binary: str, roots: list[str], named: bool
-) -> FileReport:
+def _scan_file(path: str, options: Options, binary: str, loader: Loader, named: bool) -> FileReport:
     report = FileReport(path)
     try:
         region = open_region(path)
         report.size = region.size
-        Walker(report, options, binary, roots).walk(region)
+        Walker(report, options, binary, loader).walk(region)
         if options.hash_files and (report.objects or named):
             if options.kernels or region.size <= QUICK_BYTES:
                 report.sha256 = sha256(region.chunks()).hex()

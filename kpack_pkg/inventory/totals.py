@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from kpack_pkg.gpus import GENERIC_OF
 from kpack_pkg.inventory.code_objects import DECODED, NAMED_ONLY
 from kpack_pkg.inventory.report import FileReport, Found
-from kpack_pkg.targets import GENERIC_OF, sort_names
+from kpack_pkg.targets import sort_names
 
 
 @dataclass

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from functools import partial
 from typing import Callable
 
 from kpack_pkg import limits
-from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.image import Image
 from kpack_pkg.errors import FormatError, KpackError, LimitError, UnsupportedError
-from kpack_pkg.formats import ar, bundle, ccob, cuda, llvm_offload, pe
+from kpack_pkg.formats import ar, bundle, cuda, llvm_offload, pe
 from kpack_pkg.formats.archive import Archive, Kernel
+from kpack_pkg.fs.region import CHUNK, Region, collect, sha256
+from kpack_pkg.hip.wrappers import FATBIN_SECTION, MARKER_SECTION
 from kpack_pkg.inventory import code_objects
 from kpack_pkg.inventory.code_objects import CONTAINERS, DECODED, NAMED_ONLY, identify
 from kpack_pkg.inventory.markers import describe_marker
 from kpack_pkg.inventory.report import FILE, QUICK_BYTES, FileReport, Found, Options
-from kpack_pkg.region import CHUNK, Region, collect, sha256
+from kpack_pkg.store.loader import Loader
 
 _SECTIONS = (
-    *(c.FATBIN_SECTION, ".nv_fatbin", "__nv_relfatbin", ".llvm.offloading"),
+    *(FATBIN_SECTION, ".nv_fatbin", "__nv_relfatbin", ".llvm.offloading"),
     *(".hip_fat", ".nv_fatb", ".llvm.of"),  # PE cuts names short
 )
 _ENTRY_SECTION = bundle.MAGIC.decode()  # an rdc object has a section per entry
@@ -33,11 +33,9 @@ class _ReportFull(Exception):
 
 
 class Walker:
-    def __init__(
-        self, report: FileReport, options: Options, binary: str, roots: Sequence[str]
-    ) -> None:
+    def __init__(self, report: FileReport, options: Options, binary: str, loader: Loader) -> None:
         self.report, self.options = report, options
-        self.place = binary, roots  # for finding the archives of a marker
+        self.place = binary, loader  # for finding the archives of a marker
         self.children: Counter[str] = Counter()
         self.expanded = 0
 
@@ -90,7 +88,7 @@ class Walker:
         if not image.sections and image.loads:
             self.report.limitations.append("it has no section headers, so none were looked into")
         for _, name, header in image.sections:
-            if name == c.MARKER_SECTION and header.file_size:
+            if name == MARKER_SECTION and header.file_size:
                 found = self._add(parent, "kpack-marker", header.sh_offset, header.sh_size, name)
                 with self.report.inspecting(found):
                     found.marker = describe_marker(image, *self.place)
@@ -129,23 +127,23 @@ class Walker:
             "cuda-fatbin": self._fatbin,
             "llvm-offload": self._offload_binary,
         }
-        at = region.skip_zeros(0)
-        while at < region.size:
-            rest = region.sub(at)
+
+        def read(offset: int, rest: Region) -> int:
             kind = identify(rest).kind
-            found = self._add(parent, kind if kind in readers else "unknown", at, 0)
+            found = self._add(parent, kind if kind in readers else "unknown", offset, 0)
             with self.report.inspecting(found):
                 if kind not in readers:
                     raise FormatError("these bytes belong to no container")
                 readers[kind](found, rest, depth + 1)
             if not found.size:  # only when sizes fail us do we go by magic
                 found.size = found.decoded_size = _next_container(rest)
-            at = region.skip_zeros(at + found.size)
+            return found.size
+
+        bundle.walk(region, read)
 
     def _bundle(self, found: Found, rest: Region, depth: int) -> None:
         raw: Region | None = rest
-        if rest.peek(len(ccob.MAGIC)) == ccob.MAGIC:
-            envelope = ccob.read_envelope(rest)
+        if envelope := bundle.envelope_of(rest):
             found.size, found.decoded_size = envelope.size, envelope.raw_size
             found.compression = envelope.method
             self._require_room(depth, envelope.raw_size)
@@ -159,15 +157,12 @@ class Walker:
             else:
                 raw = None
                 found.inspection, found.detail = "partial", "only --kernels checks its hash"
-            chunks = raw.chunks(4096) if raw else envelope.stream(rest, 4096)
-            entries, table_size = bundle.read_entries(chunks)
-        else:
-            entries, table_size = bundle.read_entries(rest.chunks(4096))
-            ends = (e.offset + e.size for e in entries if e.size and e.offset + e.size <= rest.size)
-            found.size = found.decoded_size = max(table_size, *ends, 0)
+        table = bundle.read_table(rest, found.offset, envelope)
+        if not envelope:
+            found.size = found.decoded_size = table.size
             self._require_room(depth, 0)
-        for entry in entries:
-            self._entry(found, entry, table_size, raw, depth)
+        for entry in table.entries:
+            self._entry(found, entry, table.table_size, raw, depth)
 
     def _require_room(self, depth: int, decoded_size: int) -> None:
         if depth > limits.NESTING:
@@ -225,7 +220,8 @@ class Walker:
                 child = self._add(found.id, "amdgpu", 0, 0, kernel.key, kernel.target)
                 child.compression, child.decoded_size = archive.compression, kernel.size
                 with self.report.inspecting(child):
-                    child.offset, child.size, _ = archive.blob(region, kernel.ordinal)
+                    blob = archive.blob(region, kernel.ordinal)
+                    child.offset, child.size = blob.offset, blob.size
                     self._leaf(child, partial(load, kernel))
 
     def _payload(self, found: Found, region: Region | None, depth: int) -> None:

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from kpack_pkg.elf.check import check_rewrite
 from kpack_pkg.elf.image import Image
-from kpack_pkg.elf.rewrite import plan_offload
-from kpack_pkg.elf.wrappers import find_wrappers
 from kpack_pkg.errors import KpackError
 from kpack_pkg.formats.marker import Marker
-from kpack_pkg.region import open_region
+from kpack_pkg.fs.region import open_region
+from kpack_pkg.hip.rewrite import plan_offload
+from kpack_pkg.hip.wrappers import find_wrappers
 from tests.support import forge, oracle
 from tests.support.stage import Stage
 
@@ -23,7 +23,7 @@ def rewritten(build, tmp_path):
     path.touch()
     rewrite = plan_offload(image, Marker(("a",), "b").encode(), find_wrappers(image))
     rewrite.write(image, str(path))
-    return path, lambda: check_rewrite(image, open_region(path), rewrite.marker, rewrite.wrappers)
+    return path, lambda: check_rewrite(image, open_region(path), rewrite.edits)
 
 
 @pytest.mark.parametrize(

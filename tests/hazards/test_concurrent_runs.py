@@ -7,8 +7,9 @@ import sys
 import pytest
 
 from kpack_pkg.errors import KpackError
-from kpack_pkg.offload.engine import prepare
-from kpack_pkg.offload.request import Request
+from kpack_pkg.ops.offload import engine
+from kpack_pkg.ops.offload.engine import prepare
+from kpack_pkg.ops.offload.request import Request
 from kpack_pkg.reporter import Reporter
 from tests.support import forge
 from tests.support.stage import Stage
@@ -34,7 +35,7 @@ def test_another_tree_that_shares_the_archives_loses_nothing(stage, build):
     with prepare(request, Reporter()) as job:
         other.offload("-d", stage.out)
         with pytest.raises(KpackError, match="changed the archives"):
-            job.run()
+            engine.run(job)
     stage.succeeds("-d", stage.out)
     other.check()
 

@@ -13,7 +13,7 @@ from kpack_pkg.cli.main import main
 from kpack_pkg.errors import KpackError
 from kpack_pkg.formats.archive import Archive
 from kpack_pkg.formats.bundle import read_bundles
-from kpack_pkg.region import Region
+from kpack_pkg.fs.region import Region
 from tests.support import forge
 
 

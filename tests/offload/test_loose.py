@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from kpack_pkg.offload.loose import LooseRules
+from kpack_pkg.store.loose import LooseRules
 from tests.support.tools import contents
 
 ROCBLAS = "usr/lib/rocblas/4.4/library/"

@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kpack_pkg.offload.routing import route
+from kpack_pkg.store.routing import route
 from kpack_pkg.targets import Target
 from tests.support import forge, oracle
 from tests.support.stage import Stage

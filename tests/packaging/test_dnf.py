@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from kpack_pkg.targets import GENERIC_OF, WITHOUT_GENERIC
+from kpack_pkg.gpus import SELECTABLE
 from tests.support import forge, oracle
 from tests.support.installation import copy_project
 from tests.support.rpm import ALONE, KERNELS, LIBRARY, Dnf, Project, rpmbuild
@@ -30,8 +30,7 @@ def own_packages(tmp_path_factory, installed):
 
 
 def test_our_own_spec(own_packages, tmp_path):
-    processors = {*GENERIC_OF, *GENERIC_OF.values(), *WITHOUT_GENERIC}
-    assert {f"kpack-{name}" for name in processors} < set(own_packages)
+    assert {f"kpack-{name}" for name in SELECTABLE} < set(own_packages)
     assert not own_packages["kpack-gfx90a"].files
     assert "usr/lib/rpm/macros.d/macros.kpack" in own_packages["kpack-rpm-macros"].files
     root = own_packages["kpack-pkg"].unpack(tmp_path)

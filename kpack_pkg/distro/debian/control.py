@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from kpack_pkg.errors import FormatError, blame
-from kpack_pkg.region import open_region
+from kpack_pkg.fs.region import open_region
 
 CONTROL = "debian/control"
 _FIELD = re.compile(r"([^\s:#][^\s:]*)[ \t]*:")

@@ -10,15 +10,15 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 
-from kpack_pkg.atomic import write_file, write_text
 from kpack_pkg.distro import names
 from kpack_pkg.distro.debian import stanzas, workspace
 from kpack_pkg.distro.debian.control import CONTROL, Control, Stanza
 from kpack_pkg.distro.debian.workspace import Build, Split
 from kpack_pkg.errors import KpackError
-from kpack_pkg.offload.tree import list_tree
+from kpack_pkg.fs.atomic import write_file, write_text
+from kpack_pkg.fs.region import open_region
+from kpack_pkg.fs.tree import list_tree
 from kpack_pkg.parallel import thread_map
-from kpack_pkg.region import open_region
 from kpack_pkg.reporter import Reporter
 
 _DOCS = "usr/share/doc"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from kpack_pkg.atomic import write_text
+from kpack_pkg.fs.atomic import write_text
 
 _CODE_OBJECT_TAGS = (
     "binary-from-other-architecture",

@@ -8,8 +8,8 @@ from typing import Any, Callable, NamedTuple
 
 from kpack_pkg.errors import FormatError, KpackError, blame
 from kpack_pkg.formats.archive import SCHEMES
-from kpack_pkg.offload.request import LEVELS, Tuning
-from kpack_pkg.region import open_region
+from kpack_pkg.fs.region import open_region
+from kpack_pkg.ops.offload.request import LEVELS, Tuning
 
 _LINE = re.compile(r"\s*(?:--)?([A-Za-z][\w -]*?)\s*[:=]\s*(.*)")
 _ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^\s,;"'][^\s,;]*))?\s*([,;]?)""")

@@ -14,11 +14,11 @@ from kpack_pkg.distro.debian.lintian import excuse_code_objects
 from kpack_pkg.distro.debian.settings import Settings
 from kpack_pkg.distro.debian.workspace import Build, Split
 from kpack_pkg.errors import KpackError, shown
-from kpack_pkg.offload.engine import Job, prepare
-from kpack_pkg.offload.loose import LooseRules
-from kpack_pkg.offload.outcome import Outcome
-from kpack_pkg.offload.request import Request, Tuning, not_containing
+from kpack_pkg.ops.offload.engine import Job, prepare, run
+from kpack_pkg.ops.offload.outcome import Outcome
+from kpack_pkg.ops.offload.request import Cures, Request, Tuning, not_containing
 from kpack_pkg.reporter import Reporter
+from kpack_pkg.store.loose import LooseRules
 from kpack_pkg.targets import processors_among, sort_names
 
 _RUNTIME_CURE = (
@@ -64,7 +64,7 @@ def split_packages(build: Build, options: Options, reporter: Reporter) -> dict[s
             hosts.append(_Host(_approve(build, options, name, declared.get(name), job), job))
         # Only now that every host has passed does anything change.
         if options.dry_run:
-            outcomes = {host.split.host: host.job.preview() for host in hosts}
+            outcomes = {host.split.host: host.job.outcome(False) for host in hosts}
         else:
             outcomes = {host.split.host: _carry_out(host, options) for host in hosts}
     commands = [
@@ -97,7 +97,11 @@ def _request(build: Build, options: Options, host: str, declared: bool) -> Reque
         not_containing(settings.exclude, os.path.join(tree, "")),
         LooseRules(settings.loose_pattern, settings.loose_files),
         installed_at_root=True,
-        exclude_cure="exclude it with dh_kpack -X to ship it as it is",
+        cures=Cures(
+            exclude="exclude it with dh_kpack -X to ship it as it is",
+            other_place="clean the build tree, and build again",
+            too_large="spread the binaries over more packages, or use --compression none",
+        ),
     )
 
 
@@ -156,7 +160,7 @@ def _check_declared(
                 f"{CONTROL} declares {name}, but {host} has no code for it, so it would ship "
                 f"empty; pass dh_kpack --skip-empty to leave it out of this build, or {cure}"
             )
-        job.note(f"{name} gets no code, and is left out of this build")
+        job.log.note(f"{name} gets no code, and is left out of this build")
         yield name
 
 
@@ -169,14 +173,16 @@ def _check_substvars(build: Build, relations: dict[str, stanzas.Relations], job:
         for key in stanzas.missing_substvars(packages[name], used):
             cure = f"add ${{misc:{key}}} to its {key} field in {CONTROL}"
             if key not in stanzas.ESSENTIAL_FIELDS:
-                job.warn(f"{name} could lose its files in a downgrade to the fat package; {cure}")
+                job.log.warn(
+                    f"{name} could lose its files in a downgrade to the fat package; {cure}"
+                )
                 continue
             raise KpackError(f"{name} would ship without the {key} that the split needs; {cure}")
 
 
 def _carry_out(host: _Host, options: Options) -> Outcome:
     split, job = host
-    outcome = job.run()
+    outcome = run(job)
     for processor, device in job.plan.devices.items():
         root = split.root(processor)
         objects = shelter.settle_loose_files(root, device.loose)
@@ -185,7 +191,7 @@ def _carry_out(host: _Host, options: Options) -> Outcome:
         if split.declared and options.in_sequence:
             shelter.move_files(root, workspace.shelter(split.host, processor), objects)
         elif split.declared and objects:
-            job.warn(
+            job.log.warn(
                 "without `dh --with kpack`, nothing keeps dh_strip from damaging the loose "
                 "code objects in the device packages; keep it off those with -N"
             )

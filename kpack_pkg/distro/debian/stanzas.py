@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from kpack_pkg.distro import names
 from kpack_pkg.distro.debian.control import Control, Stanza
 from kpack_pkg.errors import KpackError, shown
-from kpack_pkg.offload.plan import Device
+from kpack_pkg.ops.offload.devices import Device
 from kpack_pkg.targets import sort_names
 
 OWNER_FIELD = "X-Kpack-Host"

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from debian.substvars import Substvars
 
-from kpack_pkg.atomic import write_text
 from kpack_pkg.distro import names
 from kpack_pkg.distro.debian.control import Control
 from kpack_pkg.distro.shelter import bring_back
+from kpack_pkg.fs.atomic import write_text
 
 
 class Build(NamedTuple):

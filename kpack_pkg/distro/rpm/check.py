@@ -10,7 +10,7 @@ from kpack_pkg.distro import names
 from kpack_pkg.distro.rpm.install import Split, load_splits
 from kpack_pkg.errors import KpackError, blame, shown
 from kpack_pkg.formats.rpm_header import Package, read_package
-from kpack_pkg.region import open_region
+from kpack_pkg.fs.region import open_region
 
 
 def check_packages(state: str, paths: Sequence[str], partial: bool) -> None:

@@ -9,17 +9,17 @@ import shutil
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kpack_pkg.atomic import write_text
 from kpack_pkg.distro import guard, names, shelter
 from kpack_pkg.distro.rpm.filelists import Lister
 from kpack_pkg.distro.rpm.spec import Declaration, Spec, relations, subpackages
 from kpack_pkg.errors import KpackError, shown
-from kpack_pkg.offload.engine import prepare
-from kpack_pkg.offload.loose import LooseRules, glob_matcher, own_folders
-from kpack_pkg.offload.outcome import Outcome
-from kpack_pkg.offload.plan import Plan
-from kpack_pkg.offload.request import Request, Tuning
+from kpack_pkg.fs.atomic import write_text
+from kpack_pkg.ops.offload.engine import prepare, run
+from kpack_pkg.ops.offload.outcome import Outcome
+from kpack_pkg.ops.offload.plan import Plan
+from kpack_pkg.ops.offload.request import Cures, Request, Tuning
 from kpack_pkg.reporter import Reporter
+from kpack_pkg.store.loose import LooseRules, glob_matcher, own_folders
 from kpack_pkg.targets import sort_names
 
 _RUNTIME_CURE = (
@@ -83,14 +83,20 @@ def offload_host(
         loose=choice.loose,
         installed_at_root=True,
         build_root=root,
-        exclude_cure="exclude it with %kpack_offload -x to ship it as it is",
+        cures=Cures(
+            exclude="exclude it with %kpack_offload -x to ship it as it is",
+            other_place="clean the build tree, and build again",
+            too_large="spread the binaries over more packages, or use --compression none",
+        ),
     )
     with prepare(request, reporter) as job:
         declared = _approve(spec, job.plan)
         guard.check_runtime(job, spec.runtime, _RUNTIME_CURE)
         lister = Lister(root, os.path.dirname(spec.archive_dir), spec.can_generate)
-        lister.lines(job.plan.loose, ())  # a name that rpm cannot take must fail before any change
-        outcome = job.run()
+        lister.lines(
+            job.plan.survey.loose, ()
+        )  # a name that rpm cannot take must fail before any change
+        outcome = run(job)
     known = [path for split in earlier if split.host == spec.host for path in split.binaries]
     if job.plan.devices:
         _describe(spec, job.plan, known, lister, generated=declared is None)
@@ -156,8 +162,8 @@ def _describe(spec: Spec, plan: Plan, known: list[str], lister: Lister, generate
     archives = {device.archive: name for name, device in devices.items() if device.archive}
     write_text(spec.file_list(names.ALL), lister.lines((), ()))
     found = relations(spec, processors)
-    binaries = sorted({*known, *(path for host in plan.hosts for path in host.file.paths)})
-    split = Split(spec.host, spec.version, found["Requires"], binaries, archives, plan.loose)
+    binaries = sorted({*known, *plan.binaries})
+    split = Split(spec.host, spec.version, found["Requires"], binaries, archives, plan.survey.loose)
     write_text(f"{spec.state}/{spec.host}.json", json.dumps(split._asdict()))
     if not generated:
         return

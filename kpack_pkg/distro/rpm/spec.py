@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from kpack_pkg.distro import guard, names
 from kpack_pkg.errors import KpackError, UsageError
-from kpack_pkg.targets import GENERIC_OF, parse_processors
+from kpack_pkg.gpus import GENERIC_OF
+from kpack_pkg.targets import parse_processors
 
 Relations = dict[str, list[str]]
 

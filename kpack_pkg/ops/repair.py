@@ -10,13 +10,11 @@ from typing import NamedTuple
 
 from kpack_pkg.elf import headers, rules
 from kpack_pkg.elf.image import Image
-from kpack_pkg.elf.rewrite import plan_repair
 from kpack_pkg.errors import blame, shown
-from kpack_pkg.offload import tree
-from kpack_pkg.offload.engine import stage_binaries
-from kpack_pkg.offload.plan import refuse_scratch
-from kpack_pkg.offload.survey import Repair
-from kpack_pkg.offload.transaction import Transaction, locked, recover
+from kpack_pkg.fs import tree
+from kpack_pkg.fs.transaction import Transaction, locked, recover
+from kpack_pkg.hip.rewrite import plan_repair
+from kpack_pkg.ops.binaries import stage_binaries
 from kpack_pkg.reporter import Reporter
 
 
@@ -53,7 +51,7 @@ def repair(paths: Sequence[str], reporter: Reporter, check: bool, jobs: int) -> 
                 if faults := rules.layout_faults(image):
                     found.append(Faulty(file.path, faults))
                     if not check:
-                        repairs.append(Repair(_absolute(file, reporter), plan_repair(image)))
+                        repairs.append((_absolute(file, reporter), plan_repair(image)))
         with Transaction(roots[0], prefixes) as transaction:
             stage_binaries(transaction, repairs, jobs)
     return found
@@ -64,7 +62,7 @@ def _binaries(paths: Sequence[str]) -> list[tree.File]:
     for path in paths:
         if os.path.isdir(path):
             listing = tree.list_tree(path)
-            refuse_scratch(listing)
+            tree.refuse_scratch(listing)
             found = tree.starting_with(path, listing.files, (headers.MAGIC,))
             inside = [os.path.join(path, name) for name in found]
         else:

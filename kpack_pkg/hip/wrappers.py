@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from kpack_pkg import limits
@@ -14,11 +13,15 @@ from kpack_pkg.elf.headers import Section
 from kpack_pkg.elf.image import Image
 from kpack_pkg.errors import FormatError, UnsupportedError
 
+FATBIN_SECTION = ".hip_fatbin"
+WRAPPER_SECTION = ".hipFatBinSegment"
+MARKER_SECTION = ".rocm_kpack_ref"
+
 HIPF_MAGIC = 0x48495046
 HIPK_MAGIC = 0x4B504948
 RECORD = struct.Struct("<IIQQ")
 WRAPPER_SIZE = RECORD.size
-POINTER_AT = 8
+POINTER_AT, SPARE_AT = 8, 16
 
 
 class Wrapper(NamedTuple):
@@ -27,13 +30,13 @@ class Wrapper(NamedTuple):
     magic: int
     target: int  # the address that its pointer holds once the file is loaded
     spare: int
-    record: int | None = None  # file offset of the RELA entry that sets the pointer
+    record: int | None = None  # the address of the RELA entry that sets the pointer
 
 
 def stored_wrappers(image: Image) -> Iterator[Wrapper]:
     """The wrappers as the file's bytes have them, before relocation."""
     for section in image.sections:
-        if section.name != c.WRAPPER_SECTION:
+        if section.name != WRAPPER_SECTION:
             continue
         pointers.machine_of(image)
         content = image.content(section)
@@ -83,29 +86,12 @@ def find_wrappers(image: Image) -> list[Wrapper]:
 
 
 def fatbin_section(image: Image) -> Section | None:
-    found = [section for section in image.sections if section.name == c.FATBIN_SECTION]
+    found = [section for section in image.sections if section.name == FATBIN_SECTION]
     if len(found) > 1:
-        raise UnsupportedError(f"it has {len(found)} sections named {c.FATBIN_SECTION}")
+        raise UnsupportedError(f"it has {len(found)} sections named {FATBIN_SECTION}")
     return found[0] if found else None
 
 
 def marker_bytes(image: Image) -> bytes | None:
-    section = image.find(c.MARKER_SECTION)
+    section = image.find(MARKER_SECTION)
     return image.content(section).peek(limits.MARKER_BYTES) if section else None
-
-
-def refuse_other_references(image: Image, fatbin: Section, wrappers: Sequence[Wrapper]) -> None:
-    """Raise if anything but a wrapper points into the device code."""
-    own = {wrapper.address + POINTER_AT for wrapper in wrappers}
-    starts = {fatbin.header.sh_addr}
-    starts.update(wrapper.target for wrapper in wrappers if wrapper.target in fatbin.addresses)
-    for address in chain(
-        (found.address for found in pointers.relocations(image, (), fatbin.addresses)),
-        pointers.unrelocated_references(image, starts, fatbin.addresses.stop),
-    ):
-        if address not in own:
-            where = next((s.name for s in image.sections if address in s.addresses), "no section")
-            raise UnsupportedError(
-                f"a reference at {address:#x} (in {where!r}) points into the device code "
-                "and is not a wrapper's, so it would break"
-            )

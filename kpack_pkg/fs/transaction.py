@@ -16,9 +16,9 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from kpack_pkg.errors import KpackError, blame, shown
-from kpack_pkg.offload.metadata import copy_metadata
-from kpack_pkg.offload.tree import SCRATCH_PREFIX
-from kpack_pkg.region import open_region, write_at
+from kpack_pkg.fs.metadata import copy_metadata
+from kpack_pkg.fs.region import open_region, write_at
+from kpack_pkg.fs.tree import SCRATCH_PREFIX
 from kpack_pkg.reporter import Reporter
 
 JOURNAL = SCRATCH_PREFIX + "journal"

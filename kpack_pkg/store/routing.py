@@ -13,7 +13,8 @@ from typing import TypeVar
 
 from kpack_pkg import limits
 from kpack_pkg.errors import LimitError
-from kpack_pkg.targets import GENERIC_OF, WITHOUT_GENERIC, Target, sort_names
+from kpack_pkg.gpus import GENERIC_OF, GPUS
+from kpack_pkg.targets import Target, sort_names
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -67,7 +68,7 @@ def unplaced_processors(mixes: Collection[Collection[Target]]) -> Iterator[tuple
     """Yield each processor that we cannot place in a family, with a generic that it may hide."""
     sets = {frozenset(target.processor for target in mix) for mix in mixes}
     for processor in sort_names(name for names in sets for name in names):
-        if processor in GENERIC_OF or processor in WITHOUT_GENERIC or "-" in processor:
+        if processor in GPUS or "-" in processor:
             continue
         major = f"{processor[:-2]}-"
         hidden = (

@@ -6,7 +6,8 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kpack_pkg.offload.plan import Plan
+from kpack_pkg.elf.rewrite import Rewrite
+from kpack_pkg.ops.offload.plan import Plan
 from kpack_pkg.targets import sort_names
 
 
@@ -47,30 +48,27 @@ class Outcome(NamedTuple):
     warnings: tuple[str, ...]
 
 
-def describe(plan: Plan, warnings: Sequence[str], written: bool) -> Outcome:
-    request = plan.request
-    binaries = (
-        BinaryResult(
-            binary.file.path,
-            binary.file.paths[1:],
-            binary.file.status.st_size,
-            binary.rewrite.layout.size,
-            len(binary.code),
-            sort_names(target for code in binary.code for target in code.entries),
-        )
-        for binary in plan.fat
-    )
+def describe(
+    plan: Plan, rewrites: Sequence[Rewrite], warnings: Sequence[str], written: bool
+) -> Outcome:
+    sizes = {change.file.path: new.layout.size for change, new in zip(plan.changes, rewrites)}
+    binaries = []
+    for binary in plan.survey.fat:
+        path, *links = binary.file.paths
+        targets = sort_names(target for objects in binary.code for target in objects)
+        before, wrappers = binary.file.status.st_size, len(binary.code)
+        binaries.append(BinaryResult(path, tuple(links), before, sizes[path], wrappers, targets))
     archives = []
-    for processor, targets, _, objects in plan.archives:
-        path = os.path.join(request.device_root(processor), request.archive_name(processor))
+    for contents in plan.archives:
+        path = plan.request.archive_path(contents.processor)
         size = os.path.getsize(path) if written else None
-        raw = sum(found.size for found in objects)
-        archives.append(ArchiveResult(path, processor, targets, len(objects), raw, size))
+        count, raw = len(contents.objects), sum(source.size for source in contents.objects)
+        archives.append(ArchiveResult(path, contents.processor, contents.targets, count, raw, size))
     return Outcome(
         tuple(binaries),
         tuple(archives),
-        tuple(LooseResult(*item) for item in sorted(plan.loose.items())),
-        tuple(repair.file.path for repair in plan.repairs),
-        tuple(SkippedResult(item.file.path, item.reason) for item in plan.skipped),
+        tuple(LooseResult(*item) for item in sorted(plan.survey.loose.items())),
+        tuple(file.path for file in plan.survey.repairs),
+        tuple(SkippedResult(item.file.path, item.reason) for item in plan.survey.skipped),
         tuple(warnings),
     )

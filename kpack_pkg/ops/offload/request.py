@@ -9,7 +9,7 @@ from typing import Callable, NamedTuple
 from kpack_pkg.errors import UsageError, shown
 from kpack_pkg.formats.archive import SCHEMES
 from kpack_pkg.formats.marker import PLACEHOLDER
-from kpack_pkg.offload.loose import LooseRules
+from kpack_pkg.store.loose import LooseRules
 
 LEVELS = range(1, 23)
 
@@ -23,6 +23,15 @@ class Tuning(NamedTuple):
     drop_spirv: bool = False
 
 
+class Cures(NamedTuple):
+    """What errors advise, in the words of the front end that the user called."""
+
+    exclude: str = "exclude it with -X to leave it as it is"
+    reinstall: str = "install the tree afresh, without its old archives"
+    other_place: str = "run with the same -d as before, choose another --name, or install afresh"
+    too_large: str = "give the binaries separate --name values, or use --compression none"
+
+
 class Request(NamedTuple):
     tree: str
     name: str
@@ -34,7 +43,7 @@ class Request(NamedTuple):
     loose: LooseRules | None = None
     installed_at_root: bool = False  # so an absolute search path is true too
     build_root: str | None = None  # a path that must not occur in device code
-    exclude_cure: str = "exclude it with -X to leave it as it is"
+    cures: Cures = Cures()
 
     def checked(self) -> Request:
         """Refuse wrong arguments, and put the paths in normal form."""
@@ -72,6 +81,9 @@ class Request(NamedTuple):
     def archive_name(self, processor: str) -> str:
         """An archive's path within its tree."""
         return os.path.normpath(f"{self.archive_dir}/{self.name}_{processor}.kpack")
+
+    def archive_path(self, processor: str) -> str:
+        return os.path.join(self.device_root(processor), self.archive_name(processor))
 
 
 def not_containing(items: Sequence[str], prefix: str = "/") -> Callable[[str], bool]:

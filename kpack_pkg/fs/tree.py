@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kpack_pkg.errors import KpackError, blame, shown
-from kpack_pkg.region import Region, open_region
+from kpack_pkg.fs.region import Region, open_region
 
 SCRATCH_PREFIX = ".kpack-tmp-"
 
@@ -26,6 +26,10 @@ class File(NamedTuple):
     @property
     def locations(self) -> list[str]:
         return [os.path.join(self.root, path) for path in self.paths]
+
+    @property
+    def inode(self) -> tuple[int, int]:
+        return self.status.st_dev, self.status.st_ino
 
     @property
     def version(self) -> tuple[int, int, int]:
@@ -98,6 +102,14 @@ def group_links(root: str, paths: Iterable[str]) -> list[File]:
         known = files.get((status.st_dev, status.st_ino), File(root, (), status))
         files[status.st_dev, status.st_ino] = known._replace(paths=(*known.paths, path))
     return list(files.values())
+
+
+def refuse_scratch(listing: Listing) -> None:
+    if listing.scratch:
+        raise KpackError(
+            f"{shown(listing.scratch[0])}: an interrupted run left it; "
+            "run that command again to finish it"
+        )
 
 
 def refuse_symlinks(root: str, path: str) -> None:

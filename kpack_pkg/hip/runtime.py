@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.image import Image
 from kpack_pkg.errors import KpackError, shown
-from kpack_pkg.region import open_region
+from kpack_pkg.fs.region import open_region
 
 # A capable runtime links to the loader, opens it by name, or has it built in.
 _SIGNS = (b"librocm_kpack", b"kpack_load_code_object", b"ROCM_KPACK_PATH")

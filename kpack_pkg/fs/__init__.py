@@ -1,0 +1,1 @@
+"""Files: windows on them, listings, metadata, and changes that can be undone."""

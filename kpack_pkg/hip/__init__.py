@@ -1,0 +1,1 @@
+"""What a HIP binary is made of, and the edits that offload it."""

@@ -1,0 +1,97 @@
+"""The edits that offload a binary, and the check that they gave a split one."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from kpack_pkg.elf import constants as c
+from kpack_pkg.elf import pointers
+from kpack_pkg.elf.check import refuse_faults
+from kpack_pkg.elf.edits import Cut, Edit, Patch, Point, Remove, Replace
+from kpack_pkg.elf.headers import Section
+from kpack_pkg.elf.image import Image
+from kpack_pkg.elf.rewrite import Rewrite, plan_rewrite
+from kpack_pkg.errors import FormatError, UnsupportedError
+from kpack_pkg.hip.binary import State, classify
+from kpack_pkg.hip.wrappers import (
+    FATBIN_SECTION,
+    HIPK_MAGIC,
+    MARKER_SECTION,
+    POINTER_AT,
+    SPARE_AT,
+    Wrapper,
+    fatbin_section,
+    marker_bytes,
+)
+
+
+def plan_offload(image: Image, marker: bytes, wrappers: Sequence[Wrapper]) -> Rewrite:
+    """Replace the device code with `marker`, and number `wrappers` from 0."""
+    fatbin = fatbin_section(image)
+    for wrapper in wrappers:
+        if fatbin and wrapper.target not in fatbin.addresses:
+            raise FormatError(
+                f"the wrapper at {wrapper.address:#x} does not point at the device code"
+            )
+    numbered = [wrapper._replace(spare=index) for index, wrapper in enumerate(wrappers)]
+    return plan_rewrite(image, list(_offloading(image, marker, numbered)))
+
+
+def plan_repair(image: Image) -> Rewrite:
+    """Bring a binary under rules 1 to 3."""
+    fatbin, marker = fatbin_section(image), marker_bytes(image)
+    if fatbin is None or fatbin.header.sh_type != c.SHT_NOBITS or marker is None:
+        return plan_rewrite(image)
+    # Another splitter left the device code's addresses as zero pages. The marker
+    # takes their place, as in our own output.
+    binary = classify(image)
+    binary.refuse_damage()
+    return plan_rewrite(image, list(_offloading(image, marker, binary.wrappers)))
+
+
+def _offloading(image: Image, marker: bytes, wrappers: Sequence[Wrapper]) -> Iterator[Edit]:
+    """The marker takes over the device code's section, or else that of an older marker."""
+    fatbin, older = fatbin_section(image), image.find(MARKER_SECTION)
+    section = fatbin or older
+    if section is None or (fatbin and not fatbin.addresses):
+        raise FormatError(f"it has no loaded {FATBIN_SECTION} section")
+    yield Replace(section.number, MARKER_SECTION, marker)
+    if fatbin:
+        _refuse_other_references(image, fatbin, wrappers)
+        yield Cut(fatbin.addresses)
+    if fatbin and older:
+        yield Remove(older.number, section.number)
+    for wrapper in wrappers:
+        yield Patch(wrapper.address, struct.pack("<I", HIPK_MAGIC))
+        yield Point(wrapper.address + POINTER_AT, wrapper.record, section.number)
+        yield Patch(wrapper.address + SPARE_AT, pointers.WORD.pack(wrapper.spare))
+
+
+def _refuse_other_references(image: Image, fatbin: Section, wrappers: Sequence[Wrapper]) -> None:
+    """Raise if anything but a wrapper points into the device code."""
+    own = {wrapper.address + POINTER_AT for wrapper in wrappers}
+    starts = {fatbin.header.sh_addr}
+    starts.update(wrapper.target for wrapper in wrappers if wrapper.target in fatbin.addresses)
+    for address in chain(
+        (found.address for found in pointers.relocations(image, (), fatbin.addresses)),
+        pointers.unrelocated_references(image, starts, fatbin.addresses),
+    ):
+        if address not in own:
+            where = next((s.name for s in image.sections if address in s.addresses), "no section")
+            raise UnsupportedError(
+                f"a reference at {address:#x} (in {where!r}) points into the device code "
+                "and is not a wrapper's, so it would break"
+            )
+
+
+def write_binary(image: Image, rewrite: Rewrite, path: str) -> None:
+    """The ELF check shows that the edits were made. This shows that they were the right ones."""
+    after = rewrite.write(image, path)
+    if rewrite.edits.points:
+        binary = classify(after)
+        faults = list(binary.faults)
+        if binary.state is not State.SPLIT or len(binary.wrappers) != len(rewrite.edits.points):
+            faults.append("rule 5: the wrappers are not the ones that were planned")
+        refuse_faults(faults)

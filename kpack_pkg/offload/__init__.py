@@ -1,1 +1,0 @@
-"""The engine: survey, plan, write, verify, commit."""

@@ -1,0 +1,1 @@
+"""Splitting a tree: survey, plan, write, verify, commit."""

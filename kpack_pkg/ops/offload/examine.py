@@ -1,0 +1,148 @@
+"""Look into one file, and say what it is."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple, Union
+
+from kpack_pkg.elf import rules
+from kpack_pkg.elf.headers import is_elf
+from kpack_pkg.elf.image import Image
+from kpack_pkg.errors import KpackError, UnsupportedError, blame
+from kpack_pkg.formats import ar
+from kpack_pkg.formats.marker import Marker
+from kpack_pkg.fs.region import Region
+from kpack_pkg.fs.tree import File
+from kpack_pkg.hip.binary import State, classify, holds_bundles
+from kpack_pkg.hip.fat import foreign_entries, read_fat_code
+from kpack_pkg.hip.rewrite import plan_repair
+from kpack_pkg.hip.runtime import RuntimeLink, runtime_link
+from kpack_pkg.hip.wrappers import FATBIN_SECTION, HIPF_MAGIC, Wrapper
+from kpack_pkg.ops.offload.request import Request
+from kpack_pkg.store.sources import Code, bundled_code
+
+_DEVICE_SECTIONS = (FATBIN_SECTION, ".nv_fatbin", ".llvm.offloading", "__CLANG_OFFLOAD_BUNDLE__")
+
+
+class Fat(NamedTuple):
+    file: File
+    code: tuple[Code, ...]  # per wrapper
+    link: RuntimeLink
+    warnings: tuple[str, ...]
+
+
+class Split(NamedTuple):
+    """It arrived that way, from an earlier run or another tool."""
+
+    file: File
+    marker: Marker
+    wrappers: int
+    link: RuntimeLink
+    needs_repair: bool
+
+
+class Crashing(NamedTuple):
+    """An executable that a 4.18 kernel would crash, and that we can mend."""
+
+    file: File
+
+
+class Skipped(NamedTuple):
+    file: File
+    reason: str
+    is_warning: bool = False
+
+
+Finding = Union[Fat, Split, Crashing, Skipped, None]
+
+
+def examine(file: File, request: Request) -> Finding:
+    with blame(file.path, request.cures.exclude):
+        region = file.open()
+        if not is_elf(region.peek(16)):
+            return _static_library(file, region)
+        image = Image.parse(region)
+        if image.is_device_code:
+            return Skipped(file, "it is a device code object")
+        if not image.is_host_binary:
+            held = _holds_device_code(image) and not image.is_debug_file
+            return Skipped(file, "it is an object file with device code") if held else None
+        if not image.sections:
+            _refuse_hidden_wrappers(image)
+        binary = classify(image)
+        binary.refuse_damage()
+        if binary.marker:
+            faulty = bool(rules.layout_faults(image))
+            return Split(file, binary.marker, len(binary.wrappers), runtime_link(image), faulty)
+        found = (
+            _fat(file, image, binary.wrappers, request.tuning.drop_spirv)
+            if binary.state is State.FAT
+            else _plain(file, image)
+        )
+        if not isinstance(found, Fat) and rules.needs_old_kernel_fix(image):
+            return _old_kernel_fix(file, image)
+        return found
+
+
+def _holds_device_code(image: Image) -> bool:
+    return any(s.name.startswith(_DEVICE_SECTIONS) and s.header.file_size for s in image.sections)
+
+
+def _static_library(file: File, region: Region) -> Skipped | None:
+    if region.peek(len(ar.MAGIC)) != ar.MAGIC:
+        return None
+    try:
+        for _, member in ar.members(region):
+            if is_elf(member.peek(16)) and _holds_device_code(Image.parse(member)):
+                return Skipped(file, "it is a static library with device code")
+    except KpackError:
+        pass  # we would not have changed it either way
+    return None
+
+
+def _refuse_hidden_wrappers(image: Image) -> None:
+    wrapper = struct.pack(f"{image.codec.order}II", HIPF_MAGIC, 1)
+    if image.region.contains(wrapper) and image.region.contains(b"__hipRegisterFatBinary"):
+        raise UnsupportedError(
+            "it is a HIP fat binary whose section headers were stripped away; "
+            "offload it before that step"
+        )
+
+
+def _plain(file: File, image: Image) -> Skipped | None:
+    if holds_bundles(image):
+        return Skipped(file, "it has device code, but no wrapper that registers it", True)
+    if _holds_device_code(image):
+        return Skipped(file, "it holds CUDA or OpenMP device code, which is never offloaded")
+    return None
+
+
+def _old_kernel_fix(file: File, image: Image) -> Crashing | Skipped:
+    try:
+        plan_repair(image)
+    except UnsupportedError as error:  # it is no worse than it came
+        return Skipped(file, f"a 4.18 kernel would crash it, and {error}", True)
+    return Crashing(file)
+
+
+def _fat(file: File, image: Image, wrappers: Sequence[Wrapper], drop_spirv: bool) -> Fat | Skipped:
+    fat = read_fat_code(image, wrappers)
+    foreign = [foreign_entries(bundle) for bundle in fat.bundles]
+    if unknown := sorted(entry.id for found in foreign for entry in found if not entry.is_spirv):
+        return Skipped(file, f"no archive can serve its bundle entry {unknown[0]!r}", True)
+    if any(foreign) and not drop_spirv:
+        reason = "it holds SPIR-V, which the runtime never asks an archive for (see --drop-spirv)"
+        return Skipped(file, reason, True)
+    code = bundled_code(file, fat)
+    if not any(code):
+        return Skipped(file, "its bundles hold no code for any AMD GPU", any(foreign))
+    for index, objects in enumerate(code):
+        if foreign[index] and not objects:
+            raise UnsupportedError(f"wrapper {index} has only SPIR-V, and would be left no code")
+    warnings = ["its SPIR-V is dropped"] if any(foreign) else []
+    if fat.orphans:
+        warnings.append(
+            f"{fat.orphans} of its bundles had no wrapper, could never load, and are dropped"
+        )
+    return Fat(file, code, runtime_link(image), tuple(warnings))

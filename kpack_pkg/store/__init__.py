@@ -1,0 +1,1 @@
+"""Archives: which code goes where, how it is packed, and how the loader finds it."""

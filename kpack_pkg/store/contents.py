@@ -1,0 +1,45 @@
+"""What each archive is to hold, as a value."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kpack_pkg import limits
+from kpack_pkg.errors import LimitError, shown
+from kpack_pkg.formats.archive import Kernel
+from kpack_pkg.formats.marker import split_key
+from kpack_pkg.store.routing import route
+from kpack_pkg.store.sources import Code, Source
+from kpack_pkg.targets import sort_names
+
+
+class Contents(NamedTuple):
+    processor: str
+    targets: tuple[str, ...]
+    kernels: tuple[Kernel, ...]
+    objects: tuple[Source, ...]  # by ordinal
+
+
+def plan_archives(code: Mapping[str, Code]) -> list[Contents]:
+    """From each key's code objects, the contents of one archive per processor."""
+    for key, objects in code.items():
+        for target, source in objects.items():
+            if source.size > limits.OBJECT_BYTES:
+                raise LimitError(
+                    f"{shown(split_key(key)[0])}: its code object for {target} has {source.size} "
+                    f"bytes, past the loader's limit of {limits.OBJECT_BYTES}; "
+                    "split its source file"
+                )
+    return [_contents(processor, table) for processor, table in route(code).items()]
+
+
+def _contents(processor: str, table: Mapping[str, Code]) -> Contents:
+    ordinals: dict[Source, int] = {}
+    kernels = [
+        Kernel(key, str(target), ordinals.setdefault(source, len(ordinals)), source.size)
+        for key in sorted(table, key=split_key)
+        for target, source in sorted(table[key].items())
+    ]
+    targets = sort_names(kernel.target for kernel in kernels)
+    return Contents(processor, targets, tuple(kernels), tuple(ordinals))

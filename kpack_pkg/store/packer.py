@@ -1,0 +1,195 @@
+"""Stream code objects into archives on threads, then read each one back."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from kpack_pkg import limits
+from kpack_pkg.errors import KpackError, LimitError, blame, shown
+from kpack_pkg.formats import codecs
+from kpack_pkg.formats.amdgpu_target import HEAD_SIZE, contradicts, payload_target
+from kpack_pkg.formats.archive import Archive, Kernel
+from kpack_pkg.formats.archive_writer import ArchiveWriter
+from kpack_pkg.formats.marker import split_key
+from kpack_pkg.fs.region import Region, collect, open_region, same_bytes, sha256, stream_contains
+from kpack_pkg.parallel import thread_map
+from kpack_pkg.reporter import Reporter
+from kpack_pkg.store.contents import Contents
+from kpack_pkg.store.sources import InBundle, Opened, Opener, Source
+
+_FRAME_IN_MEMORY = 8 * limits.MIB
+
+
+class Packing(NamedTuple):
+    group_name: str
+    compression: str
+    level: int
+    jobs: int
+    build_root: str | None  # a path that must not occur in device code
+    exclude_cure: str
+    size_cure: str
+
+
+class Output(NamedTuple):
+    contents: Contents
+    name: str  # for messages
+    temporary: str  # an empty file
+
+
+class _Task(NamedTuple):
+    processor: str
+    kernel: Kernel  # the first row that names the object
+    source: Source
+
+
+def write_archives(outputs: Sequence[Output], packing: Packing, reporter: Reporter) -> None:
+    """Fill and verify the temporary file of each archive."""
+    packer = _Packer(outputs, packing, reporter)
+    packer.write()
+    packer.verify()
+
+
+class _Packer:
+    def __init__(self, outputs: Sequence[Output], packing: Packing, reporter: Reporter) -> None:
+        self.outputs = {output.contents.processor: output for output in outputs}
+        self.packing, self.reporter = packing, reporter
+        self.spill_folder = os.path.dirname(outputs[0].temporary)
+        # A wrapper's objects come together in this order, and each archive's in their own.
+        self.tasks = sorted(
+            (
+                _Task(contents.processor, kernel, contents.objects[ordinal])
+                for contents in (output.contents for output in outputs)
+                for ordinal, kernel in {k.ordinal: k for k in reversed(contents.kernels)}.items()
+            ),
+            key=lambda task: (split_key(task.kernel.key), task.kernel.ordinal, task.processor),
+        )
+        self.total = sum(task.source.size for task in self.tasks)
+        self.hashes: dict[tuple[str, int], bytes] = {}  # by processor and ordinal
+        self.writers: dict[str, ArchiveWriter] = {}
+
+    def write(self) -> None:
+        packing = self.packing
+        with ExitStack() as files:
+            for processor, output in self.outputs.items():
+                file = files.enter_context(open(output.temporary, "r+b"))
+                self.writers[processor] = ArchiveWriter(file.fileno(), packing.compression)
+            step = "storing" if packing.compression == "none" else "compressing"
+            done = 0
+            results = thread_map(self._pack, self._to_pack(), packing.jobs, lambda t: t[1].held)
+            files.callback(results.close)  # no thread may outlive the files
+            for task, frame in results:
+                if frame:
+                    self._add_frame(task.processor, frame)
+                done += task.source.size
+                self.reporter.progress(step, done, self.total)
+            for processor, output in self.outputs.items():
+                with blame(output.name):
+                    self.writers[processor].finish(
+                        packing.group_name,
+                        processor,
+                        output.contents.targets,
+                        output.contents.kernels,
+                    )
+
+    def _opened(self, tasks: Sequence[_Task]) -> Iterator[tuple[_Task, Opened]]:
+        opener, key = Opener(self.spill_folder, self.packing.exclude_cure), None
+        for task in tasks:
+            if task.kernel.key != key:
+                opener.forget()
+                key = task.kernel.key
+            yield task, opener.open(task.source)
+
+    def _to_pack(self) -> Iterator[tuple[_Task, Opened]]:
+        for task, opened in self._opened(self.tasks):
+            if self.packing.compression == "none":
+                self.writers[task.processor].reserve(task.source.size)
+            if isinstance(task.source, InBundle):
+                head = opened.plain.peek(HEAD_SIZE) if opened.plain else next(opened.chunks())
+                label, own = task.source.entry.target, payload_target(head)
+                if label and label.processor == task.processor and contradicts(label, own):
+                    self.reporter.warn(
+                        f"{shown(task.source.file.path)}: target conflict: a code object that "
+                        f"its bundle labels {label} was compiled for {own}"
+                    )
+            yield task, opened
+
+    def _pack(self, item: tuple[_Task, Opened]) -> tuple[_Task, Region | None]:
+        (task, opened), root = item, self.packing.build_root
+        if root and stream_contains(opened.chunks(), os.fsencode(root)):
+            raise KpackError(
+                f"{shown(split_key(task.kernel.key)[0])}: its code for {task.kernel.target} "
+                f"contains the build root's path {shown(root)}; keep that path out of the "
+                "compiler's flags and sources"
+            )
+        chunks = opened.chunks() if opened.plain else self._hashed(task, opened.chunks())
+        try:
+            if self.packing.compression == "none":
+                self.writers[task.processor].fill(task.kernel.ordinal, chunks)
+                return task, None
+            frame = codecs.compress_zstd(chunks, task.source.size, self.packing.level)
+            return task, collect(frame, _FRAME_IN_MEMORY, self.spill_folder)
+        except OSError:
+            with blame(self.outputs[task.processor].name):
+                raise
+
+    def _add_frame(self, processor: str, frame: Region) -> None:
+        with blame(self.outputs[processor].name):
+            try:
+                self.writers[processor].add_frame(frame)
+            except LimitError as error:
+                raise LimitError(f"{error}; {self.packing.size_cure}") from None
+
+    def _hashed(self, task: _Task, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        digest = hashlib.sha256()
+        for chunk in chunks:
+            digest.update(chunk)
+            yield chunk
+        self.hashes[task.processor, task.kernel.ordinal] = digest.digest()
+
+    def verify(self) -> None:
+        written = {name: self._reopen(output) for name, output in self.outputs.items()}
+
+        def read_back(item: tuple[_Task, Region | None]) -> int:
+            task, original = item
+            archive, region = written[task.processor]
+            with blame(self.outputs[task.processor].name):
+                chunks = archive.stream(region, task.kernel)
+                if original:
+                    same = same_bytes(chunks, original)
+                else:
+                    same = sha256(chunks) == self.hashes[task.processor, task.kernel.ordinal]
+                if not same:
+                    raise KpackError(
+                        f"fails verification: {shown(task.kernel.key)} for {task.kernel.target} "
+                        "reads back differently"
+                    )
+            return task.source.size
+
+        done = 0
+        for size in thread_map(read_back, self._to_compare(), self.packing.jobs):
+            done += size
+            self.reporter.progress("verifying", done, self.total)
+
+    def _to_compare(self) -> Iterator[tuple[_Task, Region | None]]:
+        """Comparing bytes is quicker than hashing them, unless they must be expanded again."""
+        plain = []
+        for task in self.tasks:
+            if isinstance(task.source, InBundle) and not task.source.bundle.envelope:
+                plain.append(task)
+            else:
+                yield task, None
+        yield from ((task, opened.plain) for task, opened in self._opened(plain))
+
+    def _reopen(self, output: Output) -> tuple[Archive, Region]:
+        with blame(output.name):
+            region = open_region(output.temporary)
+            archive = Archive(region)
+            archive.blobs(region)
+            planned = output.contents.targets, set(output.contents.kernels)
+            if (tuple(archive.targets), set(archive.rows())) != planned:
+                raise KpackError("fails verification: its table is not the planned one")
+        return archive, region
