@@ -61,6 +61,8 @@ class _Comparison:
                 yield f"rule 4: {old.name!r} has other contents"
         if _described(before) - _described(after):
             yield "rule 4: a program header no longer describes its sections"
+        if _interpreters(before) != _interpreters(after):
+            yield "rule 4: its interpreter changed"
         for number, new in self.replaced.items():
             if not after.is_mapped(new) or after.table(new) != self.edits.replaced[number].content:
                 yield f"rule 5: {new.name!r} is not mapped with its new content"
@@ -110,9 +112,9 @@ class _Comparison:
             for load in self.after.loads
         ) or (now.file_size and not self.after.is_mapped(new)):
             yield "is not mapped as it was"
-        page = self.before.page_size
+        base = min(load.p_vaddr for load in self.before.loads)
         if old.name == c.BUILD_ID_SECTION and (
-            was.sh_offset + was.sh_size <= page < now.sh_offset + now.sh_size
+            old.addresses.stop <= base + self.before.page_size < new.addresses.stop
         ):
             yield "left the first page"
 
@@ -124,7 +126,9 @@ class _Comparison:
             return old.header.sh_size == new.header.sh_size and now.skip_zeros(0) == now.size
         if old.number == self.before.names_index:  # it may have gained names
             return now.size >= was.size and same_bytes(was.chunks(), now.sub(0, was.size))
-        if now.size != was.size + len(tail) or now.read(was.size) != tail:
+        end = was.size + len(tail)
+        is_padded = kind == c.SHT_STRTAB and now.size > end and now.skip_zeros(end) == now.size
+        if not (now.size == end or is_padded) or now.read(was.size, len(tail)) != tail:
             return False
         if any(now.read(offset, len(data)) != data for offset, data in patches.items()):
             return False
@@ -137,11 +141,14 @@ class _Comparison:
         return kind == c.SHT_SYMTAB_SHNDX or _same_between(patches, was, now)
 
     def _followed(self, tag: int, value: int) -> tuple[int, int]:
-        """A dynamic entry, with the new address of the table that it names."""
+        """A dynamic entry, with the new address or size of the table that it names."""
         for old in self.before.of_type(*c.LOADER_TABLES):
             entry = c.LOADER_TABLES[old.header.sh_type], old.header.sh_addr
             if old.addresses and entry == (tag, value):
                 return tag, self.kept[old.number].header.sh_addr
+            is_strings = old.addresses and old.header.sh_type == c.SHT_STRTAB
+            if is_strings and (tag, value) == (c.DT_STRSZ, old.header.sh_size):
+                return tag, self.kept[old.number].header.sh_size
         return tag, value
 
     def _same_symbols(self, old: Section, new: Section, patches: Collection[int]) -> bool:
@@ -191,6 +198,11 @@ def _same_between(patches: dict[int, bytes], was: Region, now: Region) -> bool:
 def _permissions(image: Image, address: int) -> int:
     covering = [d for d in image.loads if d.p_vaddr <= address < d.p_vaddr + d.p_memsz]
     return covering[-1].p_flags if covering else 0
+
+
+def _interpreters(image: Image) -> list[bytes]:
+    found = (segment for segment in image.segments if segment.p_type == c.PT_INTERP)
+    return [image.region.peek(min(s.p_filesz, 4096), s.p_offset) for s in found]
 
 
 def _described(image: Image) -> set[tuple[int, int, int, str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kpack_pkg import limits
@@ -48,14 +49,22 @@ class Part:
     def shift(self) -> int:
         return self.start - self.origin.header.sh_addr
 
+    @property
+    def alignment(self) -> int:
+        return max(self.header.sh_addralign, 1)
+
+    def resize(self, size: int) -> None:
+        self.header = self.header._replace(sh_size=size)
+
     def move_to(self, address: int) -> None:
         self.header = self.header._replace(sh_addr=address)
 
 
 class Draft:
-    def __init__(self, image: Image, edits: Edits) -> None:
+    def __init__(self, image: Image, edits: Edits, pinned: Mapping[int, str]) -> None:
         _require_rewritable(image)
         self.image, self.edits = image, edits
+        self.pinned = pinned  # the sections that are in use, and by what
         self.page = image.page_size
         self.loads = [
             Load(
@@ -102,7 +111,8 @@ class Draft:
     def is_table(self, part: Part) -> bool:
         """Whether only its dynamic tag knows where it is, so that it can go anywhere."""
         tag = c.LOADER_TABLES.get(part.header.sh_type)
-        return (tag, part.origin.header.sh_addr) in self.image.dynamic
+        is_tagged = (tag, part.origin.header.sh_addr) in self.image.dynamic
+        return is_tagged and part.origin.number not in self.pinned
 
     def evict(self, part: Part) -> None:
         self.vacated.append(part.origin.addresses)
@@ -111,7 +121,7 @@ class Draft:
     def place(self, parts: list[Part], address: int) -> int:
         """Put these unplaced parts one after another from `address`, and return where they end."""
         for part in parts:
-            part.move_to(c.align_up(address, max(part.header.sh_addralign, 1)))
+            part.move_to(c.align_up(address, part.alignment))
             address = part.end
         self.unplaced = [part for part in self.unplaced if part not in parts]
         return address
@@ -128,6 +138,10 @@ def _require_rewritable(image: Image) -> None:
             raise FormatError(f"damaged: the segment at {load.p_vaddr:#x} has impossible sizes")
     if image.max_align > limits.GROWTH_BYTES:
         raise LimitError(f"its segments' alignment is past the limit of {limits.GROWTH_BYTES}")
+    for segment in image.segments:
+        # The kernel reads this one by its offset, and we keep it with its address.
+        if segment.p_type == c.PT_INTERP and image.offset_of(segment.p_vaddr) != segment.p_offset:
+            raise FormatError("damaged: the address and the offset of its interpreter disagree")
     for section in image.sections:
         header = section.header
         image.content(section)

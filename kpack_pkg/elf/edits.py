@@ -46,6 +46,7 @@ class Point(NamedTuple):
 
     address: int
     record: int | None  # the address of the RELA entry that sets it, if one does
+    was: int  # what it holds now
     section: int
 
 

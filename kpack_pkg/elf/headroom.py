@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.draft import Draft, Part
-from kpack_pkg.elf.rules import share_page
+from kpack_pkg.elf.movable import is_plain_note
+from kpack_pkg.elf.rules import is_executable, share_page
 from kpack_pkg.errors import UnsupportedError
 
 _SMALL_TABLES_PER_PAGE = 4
@@ -33,14 +34,26 @@ def map_file_header(draft: Draft) -> None:
     draft.loads[0].start = first.p_vaddr - first.p_offset
 
 
-def make_room(draft: Draft, entries: int) -> None:
-    """Clear the space that a table of `entries` needs.
+def make_room(draft: Draft, annex: bool, anchored: Part | None) -> int:
+    """Clear the space that the header table needs, and return where that ends."""
+    try:
+        return _clear(draft, annex, anchored)
+    except UnsupportedError:
+        # Only a program that the kernel starts needs the header that describes the table itself.
+        others = [segment for segment in draft.others if segment.p_type != c.PT_PHDR]
+        if is_executable(draft.image) or others == draft.others:
+            raise
+        draft.others = others
+        return _clear(draft, annex, anchored)
 
-    Notes and .interp slide up, so that the build ID stays in the first page, and
+
+def _clear(draft: Draft, annex: bool, anchored: Part | None) -> int:
+    """Notes and .interp slide up, so that the build ID stays in the first page, and
     by no more than the table needs, as objcopy warns of a gap. A loader table
     behind them is evicted to pay for it. A large one would cost the file its size,
     so then it slides too and a smaller one goes.
     """
+    entries = len(draft.loads) + len(draft.others) + annex
     codec = draft.image.codec
     first = draft.loads[0]
     table_end = first.start + codec.file_header.size + entries * codec.segment.size
@@ -60,7 +73,9 @@ def make_room(draft: Draft, entries: int) -> None:
     # Evicted tables usually fit in the rest of the hole's first page: small ones cost nothing.
     small = draft.page // _SMALL_TABLES_PER_PAGE
     if options:
-        count, frontier, displaced = min(options, key=lambda o: (max(o.cost, small), o.sliding))
+        count, frontier, displaced = min(
+            options, key=lambda o: (anchored in o.displaced, max(o.cost, small), o.sliding)
+        )
     else:
         count, displaced = len(run), []
         shift, frontier = _leapfrog(draft, run, parts, table_end)
@@ -71,12 +86,14 @@ def make_room(draft: Draft, entries: int) -> None:
         part.move_to(part.start + shift)
     if frontier > first.file_end:
         first.resize(frontier)
+    return table_end
 
 
 def _can_slide(draft: Draft, part: Part) -> bool:
     # .dynamic is among them only where patchelf has already moved it.
-    return (
-        part.header.sh_type in (c.SHT_NOTE, c.SHT_DYNAMIC)
+    return part.origin.number not in draft.pinned and (
+        part.header.sh_type == c.SHT_DYNAMIC
+        or is_plain_note(draft.image, part.origin)
         or part.origin.name == ".interp"
         or draft.is_table(part)
     )
@@ -99,7 +116,10 @@ def _leapfrog(draft: Draft, run: list[Part], parts: list[Part], table_end: int) 
         frontier = run[-1].end + shift
         if _can_reach(draft, frontier) and frontier <= first.start + draft.page:
             return shift, frontier
-    raise UnsupportedError(
-        "there is no room to grow its program header table; "
-        "link it dynamically, or with ld.bfd and -z separate-code"
-    )
+    cause = "link it dynamically, or with ld.bfd and -z separate-code"
+    blocker = parts[len(run)].origin if len(parts) > len(run) else None
+    if blocker and blocker.number in draft.pinned:
+        cause = f"{blocker.name!r} is in the way, and {draft.pinned[blocker.number]}"
+    elif blocker and blocker.header.sh_type == c.SHT_NOTE:
+        cause = f"{blocker.name!r} is in the way, and an unknown note may depend on its address"
+    raise UnsupportedError(f"there is no room to grow its program header table; {cause}")

@@ -5,8 +5,10 @@ The terms are in the glossary of docs/architecture.md, and the rules in docs/elf
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from kpack_pkg.elf import constants as c
-from kpack_pkg.elf import headroom, segments
+from kpack_pkg.elf import headroom, segments, strings
 from kpack_pkg.elf.draft import Draft, Part
 from kpack_pkg.elf.edits import Edits
 from kpack_pkg.elf.image import Image
@@ -15,8 +17,8 @@ from kpack_pkg.elf.rules import share_page
 from kpack_pkg.errors import UnsupportedError
 
 
-def plan_layout(image: Image, edits: Edits) -> Layout:
-    """Lay the edited `image` out under the rules.
+def plan_layout(image: Image, edits: Edits, pinned: Mapping[int, str]) -> Layout:
+    """Lay the edited `image` out under the rules, without moving the `pinned` sections.
 
     The size of the header table, the tables that it evicts and the room left in the
     hole all depend on each other, so try the four layouts from best to worst. An annex
@@ -24,40 +26,43 @@ def plan_layout(image: Image, edits: Edits) -> Layout:
     """
     for annex in (False, True):
         for split in (True, False):
-            if draft := _attempt(image, edits, annex, split):
+            draft = Draft(image, edits, pinned)
+            if _attempt(draft, annex, split):
                 return place(draft)
     raise UnsupportedError("no layout that meets the rules fits it")
 
 
-def _attempt(image: Image, edits: Edits, annex: bool, split: bool) -> Draft | None:
-    """Run the passes in order, and return None if this layout does not fit."""
-    draft, hole = Draft(image, edits), edits.hole
+def _attempt(draft: Draft, annex: bool, split: bool) -> bool:
+    """Run the passes in order, and say whether this layout fits."""
+    hole, anchored = draft.edits.hole, strings.anchored_strings(draft)
     # 1. The later passes measure from the ELF header, so the first segment must start there.
     headroom.map_file_header(draft)
     # 2. Give up what the edits and the old header table held. That can empty whole segments.
-    _apply_edits(draft)
+    _apply_edits(draft, anchored)
     _release_header_table(draft)
     # 3. New content goes first in the hole, so that its address is known before the hole is cut.
     used = hole.start
     if hole and not annex:
         used = draft.place([part for part in draft.unplaced if part.is_replaced], used)
     if hole and not _open_hole(draft, used, split):
-        return None
+        return False
     # 4. Enforce rule 3. It merges and deletes segments, so only now is their number final.
     segments.back_read_only(draft)
     segments.separate(draft)
-    # 5. Make room for that many headers, which may evict loader tables.
-    headroom.make_room(draft, len(draft.loads) + len(draft.others) + annex)
+    # 5. Make room for that many headers, and then for .dynstr. Both may evict loader tables.
+    header_end = headroom.make_room(draft, annex, anchored)
+    if anchored and anchored not in draft.unplaced:
+        strings.fit_strings(draft, anchored, header_end)
     # 6. Nothing else will be evicted, so find addresses for all that has none.
     if not draft.unplaced:
-        return None if annex else draft
+        return not annex
     if annex:
         segments.add_annex(draft)
-        return draft
-    return draft if hole and _place_in_hole(draft, used) else None
+        return True
+    return bool(hole) and _place_in_hole(draft, used)
 
 
-def _apply_edits(draft: Draft) -> None:
+def _apply_edits(draft: Draft, anchored: Part | None) -> None:
     image, edits = draft.image, draft.edits
     for number, edit in edits.replaced.items():
         origin = image.sections[number]
@@ -70,14 +75,15 @@ def _apply_edits(draft: Draft) -> None:
         )
         draft.parts[number] = Part(origin, header, is_replaced=True)
         draft.unplaced.append(draft.parts[number])
-    for number, tail in edits.grown.items():
+    growing = [number for number in edits.grown if draft.parts[number] is not anchored]
+    for number in growing:
         part = draft.parts[number]
         if not draft.is_table(part):
-            raise UnsupportedError(f"{part.origin.name!r} is not where its dynamic tag says")
-        part.header = part.header._replace(sh_size=part.header.sh_size + len(tail))
+            raise UnsupportedError(f"{part.origin.name!r} has to grow, but cannot move")
+        part.resize(part.header.sh_size + len(edits.grown[number]))
         draft.unplaced.append(part)
     draft.parts = [part for part in draft.parts if part.origin.number not in edits.removed]
-    for number in (*edits.replaced, *edits.removed, *edits.grown):
+    for number in (*edits.replaced, *edits.removed, *growing):
         addresses = image.sections[number].addresses
         if addresses and addresses != edits.hole:
             segments.release(draft, addresses)

@@ -12,6 +12,7 @@ from kpack_pkg.elf import pointers
 from kpack_pkg.elf.draft import Draft, Load, Part
 from kpack_pkg.elf.headers import SectionHeader, Segment
 from kpack_pkg.elf.image import Image
+from kpack_pkg.elf.movable import require_movable_trailer
 from kpack_pkg.errors import FormatError, LimitError
 
 _FOLLOW_THEIR_SECTION = (c.PT_INTERP, c.PT_NOTE, c.PT_GNU_PROPERTY, c.PT_DYNAMIC)
@@ -110,6 +111,8 @@ class _Placement:
         size = table_offset + len(table) + len(trailer)
         if size > image.region.size + limits.GROWTH_BYTES:
             raise LimitError(f"it would grow past the limit of {limits.GROWTH_BYTES} bytes")
+        if trailer and trailer.stop != size:
+            require_movable_trailer(image, trailer)
         pieces = (
             *self._segment_bytes(),
             *self._section_bytes(),
@@ -229,6 +232,7 @@ class _Placement:
                     yield Copy(offset + span.start - load.start, source, len(span))
 
     def _section_bytes(self) -> Iterator[Piece]:
+        vacated = set(self.draft.vacated)
         for part in self.order:
             old, offset = part.origin.header, part.header.sh_offset
             if part.is_replaced:
@@ -242,7 +246,9 @@ class _Placement:
                 extended = self.image.extended_indexes(part.origin)
                 extended_offset = self._part(extended.number).header.sh_offset if extended else None
                 yield Symbols(offset, part.origin.number, extended_offset)
-            elif old.sh_type != c.SHT_SYMTAB_SHNDX and (part.shift or not old.is_alloc):
+            elif old.sh_type != c.SHT_SYMTAB_SHNDX and (
+                part.origin.addresses in vacated or not old.is_alloc
+            ):
                 yield Copy(offset, old.sh_offset if old.file_size else 0, old.file_size)
 
     def _dynamic_entries(self) -> Iterator[Piece]:
@@ -251,6 +257,9 @@ class _Placement:
             for part in self.order
             if part.shift and self.draft.is_table(part)
         }
+        for part in self.order:
+            if part.header.sh_type == c.SHT_STRTAB and self.draft.is_table(part):
+                moved[c.DT_STRSZ, part.origin.header.sh_size] = part.header.sh_size
         entries = self.draft.edits.dynamic or self.image.dynamic
         followed = [(tag, moved.get((tag, value), value)) for tag, value in entries]
         if followed != self.image.dynamic:

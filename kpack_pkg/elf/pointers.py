@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import struct
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -11,7 +10,6 @@ from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.headers import Section
 from kpack_pkg.elf.image import Image, rows
 from kpack_pkg.errors import UnsupportedError
-from kpack_pkg.fs.region import CHUNK, Region
 
 RELA = struct.Struct("<QQq")
 WORD = struct.Struct("<Q")
@@ -105,53 +103,3 @@ def _unpack_relr(table: bytes) -> Iterator[int]:
 def read_word(image: Image, address: int) -> int | None:
     offset = image.offset_of(address, WORD.size)
     return None if offset is None else int(image.region.unpack(WORD, offset, "a pointer")[0])
-
-
-# lea disp32(%rip), %reg; and in a fixed-address program also mov $imm32, %reg.
-_X86_LEA = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
-_X86_MOV = re.compile(rb"(?=[\xb8-\xbf](....))", re.DOTALL)
-_NEAR = 256
-
-
-def unrelocated_references(image: Image, starts: Collection[int], hole: range) -> Iterator[int]:
-    """Yield the addresses of data and x86-64 code that hold one of `starts` with no relocation.
-
-    Nothing marks these as pointers, so only a close match below `end` counts: any
-    wider net would catch ordinary numbers.
-    """
-    end = hole.stop
-    fixed = image.header.e_type == c.ET_EXEC
-    exact = {start for start in starts if fixed and start < end}
-    near = {at for start in exact for at in range(start, min(start + _NEAR, end))}
-    for section in image.of_type(c.SHT_PROGBITS):
-        header = section.header
-        if not header.is_alloc or section.addresses == hole:
-            continue
-        content = image.content(section)
-        if not header.sh_flags & c.SHF_EXECINSTR:
-            if fixed:
-                wanted = near if header.sh_flags & c.SHF_WRITE else exact
-                yield from _in_data(content, header.sh_addr, wanted)
-        elif image.header.e_machine == c.EM_X86_64:
-            yield from _in_x86_code(content, header.sh_addr, starts, fixed)
-
-
-def _in_data(content: Region, address: int, wanted: Collection[int]) -> Iterator[int]:
-    for offset in range(-address % WORD.size, content.size, CHUNK):
-        for index, (word,) in enumerate(rows(WORD, content.peek(CHUNK, offset))):
-            if word in wanted:
-                yield address + offset + index * WORD.size
-
-
-def _in_x86_code(
-    content: Region, address: int, starts: Collection[int], fixed: bool
-) -> Iterator[int]:
-    for offset in range(0, content.size, CHUNK):
-        code = content.peek(CHUNK + 6, offset)  # an instruction may straddle two chunks
-        base = address + offset
-        for match in _X86_LEA.finditer(code):
-            if base + match.end() + int.from_bytes(match[1], "little", signed=True) in starts:
-                yield base + match.start()
-        for match in _X86_MOV.finditer(code) if fixed else ():
-            if int.from_bytes(match[1], "little") in starts:
-                yield base + match.start()

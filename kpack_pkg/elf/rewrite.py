@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kpack_pkg.elf import pointers
 from kpack_pkg.elf.check import check_rewrite
 from kpack_pkg.elf.edits import Edit, Edits, Replace
 from kpack_pkg.elf.emit import emit
+from kpack_pkg.elf.headers import Section
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.layout import plan_layout
 from kpack_pkg.elf.placement import Layout
+from kpack_pkg.elf.references import exported, references
 from kpack_pkg.errors import UnsupportedError
 from kpack_pkg.fs.region import open_region
+
+
+class InUseError(UnsupportedError):
+    """Something that no edit mends points into the addresses that are to be cut."""
+
+    def __init__(self, place: str) -> None:
+        super().__init__(place)
+        self.place = place
 
 
 class Rewrite(NamedTuple):
@@ -38,26 +48,38 @@ class Rewrite(NamedTuple):
 
 
 def plan_rewrite(image: Image, wanted: Sequence[Edit] = ()) -> Rewrite:
-    """Plan these edits, and bring the file under the layout rules."""
+    """Plan these edits, and bring the file under the layout rules.
+
+    If the layout moves a section that turns out to be in use, pin that one and try again.
+    """
     edits = Edits(wanted)
-    layout = plan_layout(image, edits)
-    if pointers.is_supported(image):
-        _refuse_references_to_moved(image, layout)
-    return Rewrite(edits, layout)
+    pinned: dict[int, str] = {}  # section -> who uses it
+    while True:
+        layout = plan_layout(image, edits, pinned)
+        found = {s.number: user for s, user in _moved_but_in_use(image, edits, layout)}
+        if not found:
+            return Rewrite(edits, layout)
+        if found.keys() <= pinned.keys():
+            number = min(found)
+            raise UnsupportedError(
+                f"{image.sections[number].name!r} must move, but {found[number]}"
+            )
+        pinned.update(found)
 
 
-def _refuse_references_to_moved(image: Image, layout: Layout) -> None:
+def _moved_but_in_use(image: Image, edits: Edits, layout: Layout) -> Iterator[tuple[Section, str]]:
     moved = [image.sections[number] for number in layout.shifts]
-    if not moved:
+    cut = [image.section_at(edits.hole.start)] if edits.hole else []
+    if not (moved or cut) or not pointers.is_supported(image):
         return
-    span = range(min(s.addresses.start for s in moved), max(s.addresses.stop for s in moved))
-    for relocation in pointers.relocations(image, span, span):
-        for section in moved:
-            if (
-                relocation.address in section.addresses
-                or (relocation.target or 0) in section.addresses
-            ):
-                raise UnsupportedError(
-                    f"{section.name!r} has to move to make room for the program headers, "
-                    f"but the relocation at {relocation.address:#x} depends on its address"
-                )
+    for name, section in exported(image, moved):
+        yield section, f"other files can use its symbol {name!r}"
+    mended = {point.address for point in edits.points}
+    for address, section in references(image, moved + cut, [point.was for point in edits.points]):
+        if address in mended:
+            continue
+        where = next((s.name for s in image.sections if address in s.addresses), "no section")
+        place = f"a reference at {address:#x} (in {where!r})"
+        if section in cut:
+            raise InUseError(place)
+        yield section, f"{place} depends on its address"

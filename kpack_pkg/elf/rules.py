@@ -72,14 +72,14 @@ def is_linux_program(image: Image) -> bool:
     )
 
 
+def is_executable(image: Image) -> bool:
+    return (
+        image.header.e_type == c.ET_EXEC
+        or image.has_segment(c.PT_INTERP)
+        or any(tag == c.DT_FLAGS_1 and value & c.DF_1_PIE for tag, value in image.dynamic)
+    )
+
+
 def needs_old_kernel_fix(image: Image) -> bool:
     """Whether this is an executable that a 4.18 kernel would crash."""
-    return (
-        is_linux_program(image)
-        and any(header_table_faults(image))
-        and (
-            image.header.e_type == c.ET_EXEC
-            or image.has_segment(c.PT_INTERP)
-            or any(tag == c.DT_FLAGS_1 and value & c.DF_1_PIE for tag, value in image.dynamic)
-        )
-    )
+    return is_linux_program(image) and any(header_table_faults(image)) and is_executable(image)

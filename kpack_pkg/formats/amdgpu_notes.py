@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 from kpack_pkg.errors import FormatError
+from kpack_pkg.formats.notes import read_notes
 from kpack_pkg.formats.packed import expect, expect_list, unpack_map
 
-_NOTE = struct.Struct("<III")
 _METADATA = (b"AMDGPU\0", 32)
 _NUMBERS = {
     "sgpr_count": ".sgpr_count",
@@ -26,16 +25,9 @@ _ARGUMENT_KEYS = [f".{name}" for name in _ARGUMENT]
 
 
 def metadata_notes(section: bytes) -> Iterator[dict[str, Any]]:
-    at = 0
-    while at + _NOTE.size <= len(section):
-        name_size, size, kind = _NOTE.unpack_from(section, at)
-        name_at = at + _NOTE.size
-        start = name_at + name_size + -name_size % 4
-        if start + size > len(section):
-            raise FormatError("truncated: a note runs past its section")
-        if (section[name_at : name_at + name_size], kind) == _METADATA:
-            yield unpack_map(section[start : start + size], "the metadata note")
-        at = start + size + -size % 4
+    for note in read_notes(section):
+        if (note.owner, note.kind) == _METADATA:
+            yield unpack_map(note.content, "the metadata note")
 
 
 def kernels(metadata: dict[str, Any]) -> Iterator[dict[str, Any]]:

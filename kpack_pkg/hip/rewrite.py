@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
 
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf import pointers
@@ -12,9 +11,11 @@ from kpack_pkg.elf.check import refuse_faults
 from kpack_pkg.elf.edits import Cut, Edit, Patch, Point, Remove, Replace
 from kpack_pkg.elf.headers import Section
 from kpack_pkg.elf.image import Image
-from kpack_pkg.elf.rewrite import Rewrite, plan_rewrite
+from kpack_pkg.elf.references import exported
+from kpack_pkg.elf.rewrite import InUseError, Rewrite, plan_rewrite
 from kpack_pkg.errors import FormatError, UnsupportedError
 from kpack_pkg.hip.binary import State, classify
+from kpack_pkg.hip.symbols import is_bundle_symbol
 from kpack_pkg.hip.wrappers import (
     FATBIN_SECTION,
     HIPK_MAGIC,
@@ -36,7 +37,7 @@ def plan_offload(image: Image, marker: bytes, wrappers: Sequence[Wrapper]) -> Re
                 f"the wrapper at {wrapper.address:#x} does not point at the device code"
             )
     numbered = [wrapper._replace(spare=index) for index, wrapper in enumerate(wrappers)]
-    return plan_rewrite(image, list(_offloading(image, marker, numbered)))
+    return _plan(image, _offloading(image, marker, numbered))
 
 
 def plan_repair(image: Image) -> Rewrite:
@@ -48,7 +49,7 @@ def plan_repair(image: Image) -> Rewrite:
     # takes their place, as in our own output.
     binary = classify(image)
     binary.refuse_damage()
-    return plan_rewrite(image, list(_offloading(image, marker, binary.wrappers)))
+    return _plan(image, _offloading(image, marker, binary.wrappers))
 
 
 def _offloading(image: Image, marker: bytes, wrappers: Sequence[Wrapper]) -> Iterator[Edit]:
@@ -59,30 +60,31 @@ def _offloading(image: Image, marker: bytes, wrappers: Sequence[Wrapper]) -> Ite
         raise FormatError(f"it has no loaded {FATBIN_SECTION} section")
     yield Replace(section.number, MARKER_SECTION, marker)
     if fatbin:
-        _refuse_other_references(image, fatbin, wrappers)
+        _refuse_exported_code(image, fatbin)
         yield Cut(fatbin.addresses)
     if fatbin and older:
         yield Remove(older.number, section.number)
     for wrapper in wrappers:
         yield Patch(wrapper.address, struct.pack("<I", HIPK_MAGIC))
-        yield Point(wrapper.address + POINTER_AT, wrapper.record, section.number)
+        yield Point(wrapper.address + POINTER_AT, wrapper.record, wrapper.target, section.number)
         yield Patch(wrapper.address + SPARE_AT, pointers.WORD.pack(wrapper.spare))
 
 
-def _refuse_other_references(image: Image, fatbin: Section, wrappers: Sequence[Wrapper]) -> None:
-    """Raise if anything but a wrapper points into the device code."""
-    own = {wrapper.address + POINTER_AT for wrapper in wrappers}
-    starts = {fatbin.header.sh_addr}
-    starts.update(wrapper.target for wrapper in wrappers if wrapper.target in fatbin.addresses)
-    for address in chain(
-        (found.address for found in pointers.relocations(image, (), fatbin.addresses)),
-        pointers.unrelocated_references(image, starts, fatbin.addresses),
-    ):
-        if address not in own:
-            where = next((s.name for s in image.sections if address in s.addresses), "no section")
+def _plan(image: Image, edits: Iterable[Edit]) -> Rewrite:
+    try:
+        return plan_rewrite(image, list(edits))
+    except InUseError as error:
+        raise UnsupportedError(
+            f"{error.place} points into the device code and is not a wrapper's, so it would break"
+        ) from None
+
+
+def _refuse_exported_code(image: Image, fatbin: Section) -> None:
+    for name, _ in exported(image, [fatbin]):
+        if not is_bundle_symbol(name):
             raise UnsupportedError(
-                f"a reference at {address:#x} (in {where!r}) points into the device code "
-                "and is not a wrapper's, so it would break"
+                f"other files can read its device code through the symbol {name!r}, "
+                "which would break; hide that symbol"
             )
 
 
