@@ -28,13 +28,21 @@ def thread_map(
     work: Callable[[T], R], items: Iterable[T], jobs: int, held: Callable[[T], int] = lambda _: 0
 ) -> Generator[R, None, None]:
     """Map lazily, for work that releases the GIL. `held` is the memory that an item pins."""
+    if jobs == 1:
+        yield from map(work, items)
+        return
     from concurrent.futures import ThreadPoolExecutor  # slow to import
 
     pending: deque[tuple[Future[R], int]] = deque()
     pool = ThreadPoolExecutor(jobs)
     try:
         for item in items:
-            pending.append((pool.submit(work, item), held(item)))
+            try:
+                pending.append((pool.submit(work, item), held(item)))
+            except RuntimeError:
+                raise KpackError(
+                    "cannot start a thread; raise the limits, or use one job"
+                ) from None
             while len(pending) > 4 * jobs or (
                 len(pending) > jobs and sum(size for _, size in pending) > _HELD_BYTES
             ):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -13,6 +13,9 @@ from kpack_pkg.gpus import GENERIC_OF
 
 # A processor becomes part of file and package names, so the alphabet is strict.
 _PROCESSOR = re.compile(r"gfx[0-9][0-9a-z]{0,15}(?:-[0-9]{1,3})?(?:-generic|-strict)?")
+# Where a name may also be someone's own word, such as gfx3d, we ask for the form of the real ones.
+NUMBER = r"(?:[1-5][0-9]{2}|[6-9][0-9])[0-9a-f]"
+REAL_PROCESSOR = rf"gfx(?:[0-9]+(?:-[0-9]+)?-generic|{NUMBER}(?:-strict)?)"
 _FEATURE = re.compile(r"[a-z][a-z0-9]{0,31}[+-]")
 
 
@@ -37,12 +40,12 @@ class Target(NamedTuple):
             raise FormatError(f"{text!r} is not a GPU target such as gfx1100 or gfx90a:xnack-")
         return cls(processor, tuple(sorted(features)))
 
-    def accepted(self) -> list[Target]:
+    def accepted(self, generic_of: Mapping[str, str] = GENERIC_OF) -> list[Target]:
         """The targets that a GPU of this name can run, best first."""
         subsets = [
             tuple(filter(None, choice)) for choice in product(*((f, "") for f in self.features))
         ]
-        processors = filter(None, (self.processor, GENERIC_OF.get(self.processor)))
+        processors = [self.processor, *filter(None, [generic_of.get(self.processor)])]
         return [Target(processor, subset) for processor in processors for subset in subsets]
 
 
@@ -56,6 +59,10 @@ def parse_target(text: str) -> Target | None:
 
 def is_processor(text: str) -> bool:
     return _PROCESSOR.fullmatch(text) is not None
+
+
+def is_real_processor(text: str) -> bool:
+    return re.fullmatch(REAL_PROCESSOR, text) is not None
 
 
 def processors_among(names: Iterable[str]) -> tuple[str, ...]:

@@ -17,6 +17,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# A fault of ours must fail its test, and not pass for a clean error.
+os.environ["KPACK_TRACEBACK"] = "1"
 
 
 @pytest.hookimpl(hookwrapper=True)

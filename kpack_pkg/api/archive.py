@@ -18,7 +18,7 @@ class PackedKernelArchive:
         self.group_name = self._archive.group_name
         self.gfx_arch_family = self._archive.family
         self.gfx_arches = self._archive.targets
-        self.toc = self._archive.toc
+        self.toc = self._archive.raw_toc()
 
     @classmethod
     def read(cls, path: StrPath) -> PackedKernelArchive:
@@ -26,6 +26,6 @@ class PackedKernelArchive:
 
     def get_kernel(self, key: str, arch: str) -> bytes | None:
         """The code object at `toc[key][arch]`, or None if there is no such entry."""
-        kernel = self._archive.kernels.get((key, arch))
+        kernel = self._archive.get(key, arch)
         with blame(self._path):
             return b"".join(self._archive.stream(self._region, kernel)) if kernel else None

@@ -78,18 +78,30 @@ def offload_tree(
     loose_files: bool = True,
     loose_patterns: Sequence[str] = (),
     dry_run: bool = False,
+    bridge: bool = False,
+    generics: Sequence[str] = (),
+    shards: Sequence[StrPath] = (),
 ) -> Outcome:
     """Do what `kpack-pkg offload` does, and return its result instead of printing it."""
-    if isinstance(exclude, str) or isinstance(loose_patterns, str):
-        raise UsageError("exclude and loose_patterns take a list of strings")
+    if any(isinstance(v, (str, os.PathLike)) for v in (exclude, loose_patterns, generics, shards)):
+        raise UsageError("exclude, loose_patterns, generics and shards each take a list")
+    if isinstance(bridge, str):
+        raise UsageError("bridge takes True or False")
     request = tree_request(
         os.fspath(tree),
         name,
         Tuning(compression, level, cpu_count() if jobs is None else jobs, drop_spirv),
-        os.fspath(archive_dir),
-        None if output_dir is None else os.fspath(output_dir),
-        exclude,
-        loose_files,
-        loose_patterns,
+        archive_dir=os.fspath(archive_dir),
+        output=None if output_dir is None else os.fspath(output_dir),
+        exclude=exclude,
+        loose_defaults=loose_files,
+        loose_patterns=loose_patterns,
+        bridge=bridge,
+        generics=generics,
+        shards=[os.fspath(shard) for shard in shards],
     )
-    return offload(request, Reporter(), dry_run)
+    try:
+        return offload(request, Reporter(), dry_run)
+    except OSError:
+        with blame(tree):
+            raise

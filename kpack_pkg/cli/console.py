@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TextIO
 
 from kpack_pkg.errors import shown
 from kpack_pkg.reporter import Reporter
@@ -28,11 +31,11 @@ class Console(Reporter):
     def _tell(self, message: str) -> None:
         self._clear_bar()
         lines = "\n".join(map(shown, message.split("\n")))
-        print(f"{self.program}: {lines}", file=sys.stderr, flush=True)
+        _to_stderr(f"{self.program}: {lines}\n")
 
     def _clear_bar(self) -> None:
         if self._bar_shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            _to_stderr("\r\x1b[K")
             self._bar_shown = False
 
     def error(self, message: str) -> None:
@@ -45,6 +48,17 @@ class Console(Reporter):
         if not self.quiet:
             self._tell(message)
 
+    @contextmanager
+    def after_change(self) -> Iterator[None]:
+        """For printing what was done. Exit status 1 would say that nothing was, so only warn."""
+        try:
+            yield
+            sys.stdout.flush()
+        except OSError as error:
+            discard(sys.stdout)
+            if not isinstance(error, BrokenPipeError):
+                self.warn(f"the work is done, but its report was lost: {error.strerror}")
+
     def progress(self, step: str, done: int, total: int) -> None:
         now, new = time.monotonic(), step != self._step
         if (new or now >= self._due) and not self.quiet:
@@ -53,13 +67,26 @@ class Console(Reporter):
             share = f"{done / total:4.0%} of {size(total)}"
             if self._on_terminal:
                 bar = "#" * (24 * done // total)
-                print(f"\r{step} [{bar:24}] {share}\x1b[K", end="", file=sys.stderr, flush=True)
+                _to_stderr(f"\r{step} [{bar:24}] {share}\x1b[K")
                 self._bar_shown = True
             else:
                 self._tell(f"{step} {size(total)} of device code" if new else f"{step}: {share}")
         if done == total:
             self._step = ""
             self._clear_bar()
+
+
+def discard(stream: TextIO) -> None:
+    """Let a stream that cannot be written go nowhere, or Python would fail on it at exit."""
+    with suppress(OSError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def _to_stderr(text: str) -> None:
+    try:
+        print(text, end="", file=sys.stderr, flush=True)
+    except OSError:
+        discard(sys.stderr)
 
 
 def size(count: int) -> str:

@@ -7,12 +7,15 @@ import argparse
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console
 from kpack_pkg.cli.offload import print_outcome
-from kpack_pkg.distro.debian import finish
+from kpack_pkg.distro.debian import builddeb, restore
+from kpack_pkg.distro.debian.check import check_build
 from kpack_pkg.distro.debian.control import CONTROL, Control
 from kpack_pkg.distro.debian.settings import Settings, parse_relation, read_settings
 from kpack_pkg.distro.debian.split import Options, split_packages
 from kpack_pkg.distro.debian.workspace import Build
 from kpack_pkg.errors import FormatError
+from kpack_pkg.groups import UNDECLARED_CHOICES, parse_groups
+from kpack_pkg.ops.offload.request import BRIDGE_CHOICES
 
 _PROGRAMS = {"split": "dh_kpack", "restore": "dh_kpack_restore", "builddeb": "dh_kpack_builddeb"}
 
@@ -36,6 +39,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--destdir", default="..")
     parser.add_argument("--runtime-depends", type=_relation)
     parser.add_argument("--skip-empty", action=argparse.BooleanOptionalAction)
+    parser.add_argument("--bridge", type=str.lower, choices=BRIDGE_CHOICES)
+    parser.add_argument("--selectors", action=argparse.BooleanOptionalAction)
+    parser.add_argument("--group", action="append")
+    parser.add_argument("--undeclared", type=str.lower, choices=UNDECLARED_CHOICES)
+    parser.add_argument("--archive-dir")
     options.add_packing(parser)
 
 
@@ -57,16 +65,17 @@ def run(args: argparse.Namespace, console: Console) -> int:
     elif args.dry_run:
         pass
     elif args.step == "restore":
-        finish.require_split(build)
-        finish.restore(build)
+        restore.require_split(build)
+        restore.restore(build)
     else:
-        finish.withdraw_empty(build, console)
-        finish.build_undeclared(build, args.jobs, console)
-        finish.check_relations(build)
+        builddeb.withdraw(build, console)
+        builddeb.build_packages(build, args.jobs, console)
+        check_build(build)
     return 0
 
 
 def _split(build: Build, files: dict[str, str], args: argparse.Namespace, console: Console) -> None:
+    parse_groups(args.group or ())
     flags = options.given(args, *Settings._fields)
     settings = {
         name: (read_settings(files[name]) if name in files else Settings()).overridden(flags)
@@ -75,10 +84,11 @@ def _split(build: Build, files: dict[str, str], args: argparse.Namespace, consol
     outcomes = split_packages(
         build, Options(settings, args.jobs, args.dry_run, args.sequence), console
     )
-    for host, outcome in outcomes.items():
-        if not args.quiet and (outcome.binaries or outcome.loose_files or outcome.repaired):
-            print(f"{host}:")
-            print_outcome(outcome, args.dry_run)
+    with console.after_change():
+        for host, outcome in outcomes.items() if not args.quiet else ():
+            if outcome.binaries or outcome.loose_files or outcome.repaired or outcome.bridged:
+                print(f"{host}:")
+                print_outcome(outcome, args.dry_run)
     if not args.sequence and not args.dry_run:  # nothing will run the later steps
-        finish.restore(build)
-        finish.build_undeclared(build, args.jobs, console)
+        restore.restore(build)
+        builddeb.build_packages(build, args.jobs, console)

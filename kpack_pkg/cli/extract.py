@@ -59,8 +59,9 @@ def run(args: argparse.Namespace, console: Console) -> int:
             temporary = renames.enter_context(replacing(path))
             with open(temporary, "wb") as file:
                 file.writelines(chunks(kernel))
-    for path, kernel in paths.items():
-        print(f"{shown(path)}: {kernel.size} bytes")
+    with console.after_change():
+        for path, kernel in paths.items():
+            print(f"{shown(path)}: {kernel.size} bytes")
     return 0
 
 

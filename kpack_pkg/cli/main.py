@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from importlib import import_module
 
 from kpack_pkg import __version__
-from kpack_pkg.cli.console import Console
+from kpack_pkg.cli.console import Console, discard
 from kpack_pkg.errors import KpackError, UsageError, shown
 
 VERBS = {
@@ -52,15 +52,23 @@ def _terminate(number: int, _frame: object) -> None:
     raise SystemExit(128 + number)  # unwinding rolls the tree back
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else list(argv)
+def _set_up_streams() -> None:
+    # In this order, so that no file of ours is given the number of a closed one.
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    args = build_parser(words[:1]).parse_args(words)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else list(argv)
+    _set_up_streams()
     console = Console("kpack-pkg")
     signal.signal(signal.SIGTERM, _terminate)
     try:
+        args = build_parser(words[:1]).parse_args(words)
         status: int = args.run(args, console)
         sys.stdout.flush()
         return status
@@ -68,7 +76,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         console.error(str(error))
         return 2 if isinstance(error, UsageError) else 1
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         return 128 + signal.SIGPIPE
     except OSError as error:
         name = f"{shown(error.filename)}: " if isinstance(error.filename, str) else ""
@@ -80,3 +88,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         console.error("interrupted")
         return 128 + signal.SIGINT
+    except Exception as error:
+        if os.environ.get("KPACK_TRACEBACK"):
+            raise
+        console.error(f"a fault of ours: {error!r}; run with KPACK_TRACEBACK=1, and report it")
+        return 1
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            discard(sys.stdout)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 from collections import Counter
+from contextlib import nullcontext
 from typing import Any
 
 from kpack_pkg.cli import options
@@ -40,6 +41,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="ITEM",
         help="leave alone the files that have ITEM anywhere in their path",
     )
+    parser.add_argument(
+        "--bridge",
+        action="store_true",
+        help="make each split binary load its code through libhipkpack, on any HIP runtime",
+    )
     parser.add_argument("--dry-run", action="store_true", help="show the plan and change nothing")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
@@ -54,21 +60,25 @@ def run(args: argparse.Namespace, console: Console) -> int:
         args.tree,
         args.name,
         tuning_of(args),
-        args.archive_dir,
-        args.output_dir,
-        args.exclude,
-        args.loose_files is not False,
-        args.loose_pattern or (),
+        archive_dir=args.archive_dir,
+        output=args.output_dir,
+        exclude=args.exclude,
+        loose_defaults=args.loose_files is not False,
+        loose_patterns=args.loose_pattern or (),
+        bridge=args.bridge,
+        generics=args.generic or (),
+        shards=args.shard or (),
     )
     outcome = offload(request, console, args.dry_run)
-    if args.json:
-        fields = {
-            name: [item._asdict() if isinstance(item, tuple) else item for item in items]  # type: ignore[attr-defined]
-            for name, items in outcome._asdict().items()
-        }
-        print_json({"schema": 1, "dry_run": args.dry_run, **fields})
-    else:
-        print_outcome(outcome, args.dry_run)
+    with nullcontext() if args.dry_run else console.after_change():
+        if args.json:
+            fields = {
+                name: [item if isinstance(item, str) else item._asdict() for item in items]
+                for name, items in outcome._asdict().items()
+            }
+            print_json({"schema": 1, "dry_run": args.dry_run, **fields})
+        else:
+            print_outcome(outcome, args.dry_run)
     return 0
 
 
@@ -88,7 +98,10 @@ def print_outcome(outcome: Outcome, dry_run: bool = False) -> None:
         print(f"{processor}: {counted(loose[processor], 'loose kernel file')}")
     for path in outcome.repaired:
         print(f"{shown(path)}: {'needs repair' if dry_run else 'repaired'}")
-    if not (rows or loose or outcome.repaired):
+    if outcome.bridged:
+        binaries = counted(len(outcome.bridged), "binary", "binaries")
+        print(f"the bridge {'would be' if dry_run else 'is'} attached to {binaries}")
+    if not (rows or loose or outcome.repaired or outcome.bridged):
         print("no device code to move")
     if dry_run:
         print("dry run: nothing was changed")

@@ -50,6 +50,18 @@ def add_packing(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="move the loose kernel files of rocBLAS and other known libraries (the default)",
     )
+    parser.add_argument(
+        "--generic",
+        action="append",
+        metavar="P=G",
+        help="the processor P, which this tool does not know, runs the generic code G, or none",
+    )
+    parser.add_argument(
+        "--shard",
+        action="append",
+        metavar="TREE",
+        help="add the device code and loose files of another builder's staged tree",
+    )
 
 
 def given(args: argparse.Namespace, *names: str) -> dict[str, object]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import nullcontext
 
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console
@@ -20,10 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, console: Console) -> int:
     found = repair(args.paths, console, args.check, args.jobs)
-    for path, faults in found:
-        print(f"{shown(path)}: {'needs repair' if args.check else 'repaired'}")
-        for fault in faults:
-            print(f"  {shown(fault)}")
-    if not found:
-        print("nothing to repair")
+    with nullcontext() if args.check else console.after_change():
+        for path, faults in found:
+            print(f"{shown(path)}: {'needs repair' if args.check else 'repaired'}")
+            for fault in faults:
+                print(f"  {shown(fault)}")
+        if not found:
+            print("nothing to repair")
     return int(args.check and bool(found))

@@ -8,8 +8,8 @@ from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console
 from kpack_pkg.cli.offload import print_outcome, tuning_of
 from kpack_pkg.distro.rpm import install
-from kpack_pkg.distro.rpm.check import check_packages
-from kpack_pkg.distro.rpm.spec import Spec, declare
+from kpack_pkg.distro.rpm.render import declare
+from kpack_pkg.distro.rpm.spec import Spec
 from kpack_pkg.parallel import cpu_count
 from kpack_pkg.store.loose import LooseRules
 
@@ -27,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     offload.add_argument("--again", action="store_true", help=argparse.SUPPRESS)
     offload.add_argument("-i", "--include", action="append", default=[], metavar="GLOB")
     offload.add_argument("-x", "--exclude", action="append", default=[], metavar="GLOB")
+    offload.add_argument("--archive-dir", metavar="DIR")
     options.add_packing(offload)
     offload.set_defaults(jobs=None)
 
@@ -37,11 +38,22 @@ def run(args: argparse.Namespace, console: Console) -> int:
         console.program = "kpack_offload"
         args.jobs = args.jobs or spec.cpus or cpu_count()
         rules = LooseRules(args.loose_pattern or (), args.loose_files is not False)
-        choice = install.Choice(args.include, args.exclude, rules)
-        print_outcome(install.offload_host(spec, choice, tuning_of(args), not args.again, console))
+        choice = install.Choice(
+            args.include,
+            args.exclude,
+            rules,
+            args.archive_dir,
+            args.generic or (),
+            args.shard or (),
+        )
+        outcome = install.offload_host(spec, choice, tuning_of(args), not args.again, console)
+        with console.after_change():
+            print_outcome(outcome)
     elif args.step == "restore":
         install.restore(spec)
     elif args.step == "check":
+        from kpack_pkg.distro.rpm.check import check_packages  # slow to import
+
         check_packages(spec.state, args.packages, args.partial)
     else:
         print("\n".join(declare(spec, args.step, getattr(args, "with_generic", False))))

@@ -68,6 +68,8 @@ def _print_marker(marker: dict[str, Any]) -> None:
         )
         return
     print(f"  offloaded as {shown(marker['kernel_name'])}, {counted(wrappers, 'wrapper')}")
+    if marker["bridge"]:
+        print("  loads its code through the bridge, libhipkpack")
     for path in marker["kpack_search_paths"]:
         print(f"  searches {shown(path)}")
     rows = [
@@ -78,6 +80,8 @@ def _print_marker(marker: dict[str, Any]) -> None:
         print_table([("resolves", "wrappers", "code", "archive"), *rows], "<>><", "  ")
     else:
         print("  no target resolves: its archives are not here")
+    if marker["absent"]:
+        print(f"  also built for {shown(', '.join(marker['absent']))}")
     for problem in marker["unreadable_archives"]:
         print(f"  note: {shown(problem)}")
 

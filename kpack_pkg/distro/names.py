@@ -5,21 +5,32 @@ from __future__ import annotations
 import re
 import textwrap
 
-from kpack_pkg.targets import is_processor
+from kpack_pkg.groups import ALL
+from kpack_pkg.targets import REAL_PROCESSOR, is_processor
 
-ALL = "gfx-all"
-ANY = "gfx-any"
+# Our own packages, through which a machine chooses its GPUs.
+OWN_PREFIX = "kpack-"
+DEFAULT, SELECTION, NONE = "kpack-gfx-default", "kpack-gfx-selection", "kpack-gfx-none"
+DEBIAN_BRIDGE, RPM_BRIDGE = "libhipkpack1", "libhipkpack"
 
 
 def package(host: str, suffix: str) -> str:
-    """`suffix` is a processor, ALL or ANY."""
+    """`suffix` is a processor, a group, ALL or ANY."""
     return f"{host}-{suffix}"
 
 
+def selector(processor: str) -> str:
+    return f"{OWN_PREFIX}{processor}"
+
+
+def skip(processor: str) -> str:
+    return f"{OWN_PREFIX}skip-{processor}"
+
+
 def split_package(name: str) -> tuple[str, str] | None:
-    """The host and the suffix, if this is the name of one of a host's generated packages."""
-    match = re.fullmatch(r"(.+)-(gfx.+)", name)
-    return (match[1], match[2]) if match and (match[2] == ALL or is_processor(match[2])) else None
+    """The host and the suffix, if this is the name of a processor's package or of H-gfx-all."""
+    match = re.fullmatch(rf"(.+)-({REAL_PROCESSOR}|{ALL})", name)
+    return (match[1], match[2]) if match else None
 
 
 def summary(host: str, suffix: str) -> str:
@@ -36,8 +47,9 @@ def description(host: str, suffix: str, empty_kind: str = "package") -> list[str
             "that it was built for. A machine needs only the package for its own GPU."
         )
     else:
+        kind = "type" if is_processor(suffix) and not suffix.endswith("x") else "group"
         text = (
-            f"This package holds the code that {host} runs on AMD GPUs of the type {suffix}. "
+            f"This package holds the code that {host} runs on AMD GPUs of the {kind} {suffix}. "
             "The HIP runtime loads it when it finds such a GPU."
         )
     return textwrap.wrap(text, 72, break_on_hyphens=False, break_long_words=False)

@@ -1,24 +1,42 @@
-"""Keep loose device ELF files out of a package's tree while the strip tools run."""
+"""The shelter: where device ELF files wait while the strip tools, which damage them, run."""
 
 from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-from kpack_pkg.elf.headers import MAGIC
-from kpack_pkg.fs.tree import list_tree, starting_with
-
-
-def settle_loose_files(root: str, paths: Sequence[str]) -> list[str]:
-    """Give them the mode of data, which they are, and return the ELF files among them."""
-    files = [path for path in paths if not os.path.islink(os.path.join(root, path))]
-    for path in files:
-        os.chmod(os.path.join(root, path), 0o644)
-    return list(starting_with(root, files, (MAGIC,)))
+from kpack_pkg.elf import constants as c
+from kpack_pkg.elf.headers import is_elf
+from kpack_pkg.errors import KpackError
+from kpack_pkg.fs.region import open_region
+from kpack_pkg.fs.transaction import Transaction
+from kpack_pkg.fs.tree import list_tree
 
 
-def move_files(source: str, target: str, paths: Sequence[str]) -> None:
+def elf_kind(path: str) -> str | None:
+    """ "device", "host", or None for any other file."""
+    try:
+        head = b"" if os.path.islink(path) else open_region(path).peek(20)
+    except (OSError, KpackError):  # then no strip tool can read it either
+        return None
+    if not is_elf(head):
+        return None
+    return "device" if int.from_bytes(head[18:], "little") in (c.EM_AMDGPU, c.EM_CUDA) else "host"
+
+
+def device_files(root: str) -> list[str]:
+    files = list_tree(root).files if os.path.isdir(root) else []
+    return [path for path in files if elf_kind(os.path.join(root, path)) == "device"]
+
+
+def put_aside(transaction: Transaction, root: str, paths: Iterable[str], shelter: str) -> None:
+    for path in paths:
+        transaction.link(os.path.join(root, path), os.path.join(shelter, path))
+        transaction.remove(os.path.join(root, path))
+
+
+def move_files(source: str, target: str, paths: Iterable[str]) -> None:
     for path in paths:
         os.makedirs(os.path.dirname(os.path.join(target, path)), exist_ok=True)
         shutil.move(os.path.join(source, path), os.path.join(target, path))

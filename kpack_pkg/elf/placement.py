@@ -264,6 +264,7 @@ class _Placement:
         followed = [(tag, moved.get((tag, value), value)) for tag, value in entries]
         if followed != self.image.dynamic:
             dynamic = self._part(self.image.of_type(c.SHT_DYNAMIC)[0].number)
+            followed += [(0, 0)] if self.draft.edits.dynamic else []
             table = b"".join(self.image.codec.dynamic.pack(*entry) for entry in followed)
             yield Literal(dynamic.header.sh_offset, table)
 

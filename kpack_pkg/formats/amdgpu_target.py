@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 
-from kpack_pkg.gpus import BY_FLAG, GENERIC_OF, chip_of
+from kpack_pkg.gpus import BY_FLAG, GENERIC_OF, GPUS, chip_of, is_generic
 from kpack_pkg.targets import Target
 
 HEAD_SIZE = 52
@@ -33,4 +33,6 @@ def contradicts(label: Target | None, payload: Target | None) -> bool:
     base = chip_of(label.processor)
     features = {*label.features, *payload.features}
     both_ways = len({feature[:-1] for feature in features}) < len(features)
+    if base not in GPUS and is_generic(payload.processor):  # we cannot know which it runs
+        return both_ways
     return both_ways or payload.processor not in (base, GENERIC_OF.get(base))

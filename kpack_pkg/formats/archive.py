@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import struct
+import sys
 import zlib
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 from kpack_pkg import limits
 from kpack_pkg.errors import FormatError, KpackError, LimitError, UnsupportedError, shown
 from kpack_pkg.formats import codecs
 from kpack_pkg.formats.marker import split_key
-from kpack_pkg.formats.packed import expect, expect_list, unpack_map
+from kpack_pkg.formats.packed import expect, expect_list, pairs, pieces, unpack_small
 from kpack_pkg.fs.region import Region
 
 MAGIC = b"KPAK"
@@ -19,6 +21,13 @@ VERSION = 1
 HEADER = struct.Struct("<4sIQ")
 LENGTH = struct.Struct("<I")
 SCHEMES = {"zstd": "zstd-per-kernel", "none": "none"}
+_SMALL_KEYS = (
+    *("group_name", "gfx_arch_family", "gfx_arches"),
+    *("compression_scheme", "zstd_offset", "zstd_size"),
+)
+_LARGE_KEYS = ("toc", "blobs", "code_digests", "row_checksums")
+
+T = TypeVar("T")
 
 
 class Kernel(NamedTuple):
@@ -50,38 +59,97 @@ class Archive:
         table = region.sub(toc_offset, what="the table of contents")
         if table.size > limits.TOC_BYTES:
             raise LimitError(f"the table of contents is past the limit of {limits.TOC_BYTES} bytes")
-        self._fields = fields = unpack_map(table.read(), "the table of contents")
+        raw = {
+            key: value
+            for key, value in pairs(memoryview(table.read()), "the table of contents")
+            if key in (*_SMALL_KEYS, *_LARGE_KEYS)
+        }
+        self._fields = fields = {k: unpack_small(raw.pop(k), k) for k in _SMALL_KEYS if k in raw}
+        self._raw = raw
         self._payload_end: int = toc_offset
         self._blobs: list[Blob] | None = None
         self.group_name = expect(fields.get("group_name", ""), str, "group_name")
         self.family = expect(fields.get("gfx_arch_family", ""), str, "gfx_arch_family")
-        self.targets = expect_list(fields.get("gfx_arches"), str, "gfx_arches")
         scheme = fields.get("compression_scheme", "none")
         if scheme not in SCHEMES.values():
             raise UnsupportedError(f"the archive's compression scheme {scheme!r} is unknown")
         self.compression = "none" if scheme == "none" else "zstd"
-        self.toc: dict[str, dict[str, dict[str, Any]]] = expect(fields.get("toc"), dict, "toc")
-        self.kernels = {
-            (key, target): self._kernel(region, key, target, entry)
-            for key, entries in self.toc.items()
-            for target, entry in expect(entries, dict, "a row of the toc").items()
+        self.toc = self._read_toc(region)
+        self.targets = expect_list(fields.get("gfx_arches"), str, "gfx_arches")
+        self.digests = self._by_binary("code_digests", str)
+        self._checksums = self._by_binary("row_checksums", int)
+
+    def _required(self, key: str) -> memoryview:
+        return expect(self._raw.get(key), memoryview, key)
+
+    def _read_toc(self, region: Region) -> dict[str, dict[str, Kernel]]:
+        toc, rows = {}, 0
+        for key, data in pairs(self._required("toc"), "the toc"):
+            entries = expect(unpack_small(data, "a row of the toc"), dict, "a row of the toc")
+            rows += len(entries) + 1
+            if rows > limits.PACKED_ITEMS:
+                raise LimitError(
+                    f"the toc is past the limit of {limits.PACKED_ITEMS} keys and rows"
+                )
+            toc[expect(key, str, "a key of the toc")] = {
+                target: self._kernel(region, key, target, entry)
+                for target, entry in entries.items()
+            }
+        return toc
+
+    def _by_binary(self, key: str, kind: type[T]) -> dict[str, T]:
+        return {
+            expect(name, str, f"a name in {key}"): expect(unpack_small(data, key), kind, key)
+            for name, data in (pairs(self._raw[key], key) if key in self._raw else ())
         }
 
-    def _kernel(self, region: Region, key: object, target: object, entry: object) -> Kernel:
+    def _kernel(self, region: Region, key: str, target: object, entry: object) -> Kernel:
         fields = expect(entry, dict, "an entry of the toc")
         ordinal = expect(fields.get("ordinal"), int, "an entry's ordinal")
         size = fields.get("original_size")
         if size is None and self.compression == "none":  # the loader needs none here
             size = self.blob(region, ordinal).size
         return Kernel(
-            expect(key, str, "a key of the toc"),
-            expect(target, str, "a target of the toc"),
+            key,
+            sys.intern(expect(target, str, "a target of the toc")),
             ordinal,
             expect(size, int, "an entry's original_size"),
         )
 
+    def raw_toc(self) -> dict[str, Any]:
+        """The toc as it is stored, with the keys that we do not know."""
+        return {
+            key: unpack_small(row, "the toc") for key, row in pairs(self._raw["toc"], "the toc")
+        }
+
+    def get(self, key: str, target: str) -> Kernel | None:
+        return self.toc[key].get(target) if key in self.toc else None
+
     def rows(self) -> list[Kernel]:
-        return sorted(self.kernels.values(), key=lambda row: (split_key(row.key), row.target))
+        rows = (row for entries in self.toc.values() for row in entries.values())
+        return sorted(rows, key=lambda row: (split_key(row.key), row.target))
+
+    @cached_property
+    def binaries(self) -> dict[str, list[Kernel]]:
+        return by_binary(self.rows())
+
+    @cached_property
+    def named_targets(self) -> set[str]:
+        """Those that it lists, and those that it has rows for."""
+        return {*self.targets, *(target for entries in self.toc.values() for target in entries)}
+
+    @cached_property
+    def damage(self) -> str | None:
+        """Why its rows cannot be as they were written, if so. Call `blobs` first."""
+        blobs = self._blobs or []
+        ordinals = {row.ordinal for rows in self.binaries.values() for row in rows}
+        if ordinals != set(range(len(blobs))):
+            return "damaged: its table does not name each of its code objects, and no others"
+        if self._checksums or self.digests:
+            for name in sorted({*self.binaries, *self._checksums}):
+                if self._checksums.get(name) != row_checksum(self.binaries.get(name, ()), blobs):
+                    return f"damaged: its rows for {shown(name)} do not match their checksum"
+        return None
 
     def blobs(self, region: Region) -> list[Blob]:
         if self._blobs is None:
@@ -98,7 +166,8 @@ class Archive:
 
     def _plain_blobs(self, payload: Region) -> list[Blob]:
         blobs = []
-        for fields in expect_list(self._fields.get("blobs"), dict, "blobs"):
+        for data in pieces(self._required("blobs"), "blobs"):
+            fields = expect(unpack_small(data, "a blob"), dict, "a blob")
             offset = expect(fields.get("offset"), int, "a blob's offset")
             size = expect(fields.get("size"), int, "a blob's size")
             payload.sub(offset, size, "a code object")
@@ -142,12 +211,30 @@ class Archive:
             raise KpackError(f"it has no binary {shown(binary)}; it holds:{_listing(self.toc)}")
         if len(keys) > 1:
             raise KpackError(f"{shown(binary)} has several wrappers; name one:{_listing(keys)}")
-        if (keys[0], target) not in self.kernels:
+        if target not in self.toc[keys[0]]:
             raise KpackError(
                 f"{shown(keys[0])} has no code for {shown(target)}; "
                 f"it has:{_listing(self.toc[keys[0]])}"
             )
-        return self.kernels[keys[0], target]
+        return self.toc[keys[0]][target]
+
+
+def by_binary(rows: Iterable[Kernel]) -> dict[str, list[Kernel]]:
+    found: dict[str, list[Kernel]] = {}
+    for row in rows:
+        found.setdefault(split_key(row.key)[0], []).append(row)
+    return found
+
+
+def row_checksum(rows: Iterable[Kernel], blobs: Sequence[Blob]) -> int:
+    """It lets a reader trust one binary's rows without hashing their code."""
+    total = 0
+    for row in rows:
+        blob = blobs[row.ordinal]
+        total += zlib.crc32(
+            f"{row.key}\0{row.target}\0{blob.offset}\0{blob.size}\0{row.size}".encode()
+        )
+    return total & 0xFFFFFFFF
 
 
 def stream_object(region: Region, compression: str, blob: Blob, size: int) -> Iterator[bytes]:

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from kpack_pkg import limits
 from kpack_pkg.errors import LimitError
-from kpack_pkg.formats.archive import HEADER, LENGTH, MAGIC, SCHEMES, VERSION, Blob, Kernel
+from kpack_pkg.formats.archive import (
+    HEADER,
+    LENGTH,
+    MAGIC,
+    SCHEMES,
+    VERSION,
+    Blob,
+    Kernel,
+    by_binary,
+    row_checksum,
+)
 from kpack_pkg.formats.packed import pack
 from kpack_pkg.fs.region import Region, write_at
 
@@ -54,7 +64,12 @@ class ArchiveWriter:
         self._blobs[ordinal] = self._blobs[ordinal]._replace(crc32=crc)
 
     def finish(
-        self, group: str, family: str, targets: Iterable[str], kernels: Iterable[Kernel]
+        self,
+        group: str,
+        family: str,
+        targets: Iterable[str],
+        kernels: Sequence[Kernel],
+        digests: Mapping[str, str],
     ) -> int:
         """Write the table of contents and the header, and return the archive's size."""
         toc: dict[str, dict[str, Any]] = {}
@@ -74,5 +89,9 @@ class ArchiveWriter:
             fields.update(zstd_offset=_PAYLOAD_START, zstd_size=self._end - _PAYLOAD_START)
         else:
             fields["blobs"] = [blob._asdict() for blob in self._blobs]
+        fields["code_digests"] = dict(digests)
+        fields["row_checksums"] = {
+            name: row_checksum(rows, self._blobs) for name, rows in by_binary(kernels).items()
+        }
         write_at(self._fd, 0, [HEADER.pack(MAGIC, VERSION, self._end)])
         return write_at(self._fd, self._end, [pack(fields)])

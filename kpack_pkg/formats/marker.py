@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from kpack_pkg import limits
@@ -9,6 +10,7 @@ from kpack_pkg.errors import LimitError, UnsupportedError, UsageError
 from kpack_pkg.formats.packed import expect, expect_list, pack, unpack_map
 
 PLACEHOLDER = "@GFXARCH@"
+DIGEST_DIGITS = 32
 
 
 class Marker(NamedTuple):
@@ -17,6 +19,8 @@ class Marker(NamedTuple):
     # Our own key, which the loader ignores: without it, a wrapper whose bundle
     # was empty could not be told from one whose code was lost.
     empty_wrappers: tuple[int, ...] = ()
+    # Ours too: each processor that it was built for, with the digest of that one's code.
+    digests: Mapping[str, str] = {}
 
     def key(self, wrapper_index: int) -> str:
         return f"{self.kernel_name}#{wrapper_index}"
@@ -30,6 +34,8 @@ class Marker(NamedTuple):
         }
         if self.empty_wrappers:
             fields["empty_wrappers"] = list(self.empty_wrappers)
+        if self.digests:
+            fields["code_digests"] = dict(self.digests)
         try:
             data = pack(fields)
         except UnicodeEncodeError:
@@ -46,10 +52,13 @@ class Marker(NamedTuple):
     @classmethod
     def decode(cls, data: bytes) -> Marker:
         fields = unpack_map(data, "the marker")
+        digests = expect(fields.get("code_digests", {}), dict, "the marker's code_digests")
+        expect_list([*digests, *digests.values()], str, "one of the marker's code_digests")
         return cls(
             tuple(expect_list(fields.get("kpack_search_paths"), str, "the marker's search path")),
             expect(fields.get("kernel_name"), str, "the marker's kernel_name"),
             tuple(expect_list(fields.get("empty_wrappers", []), int, "the marker's wrapper list")),
+            digests,
         )
 
 

@@ -17,14 +17,16 @@ def _attributes(path: str) -> dict[str, bytes]:
     return {name: os.getxattr(path, name, follow_symlinks=False) for name in names}
 
 
-def copy_metadata(source: str, status: os.stat_result, target: str) -> None:
+def copy_metadata(
+    source: str, status: os.stat_result, target: str, with_owner: bool = True
+) -> None:
     """`status` is the source's from before it was read.
 
     The order matters: chown clears set-id bits and capabilities, and a read-only
     file takes no attributes.
     """
     now = os.lstat(target)
-    if (now.st_uid, now.st_gid) != (status.st_uid, status.st_gid):
+    if with_owner and (now.st_uid, now.st_gid) != (status.st_uid, status.st_gid):
         os.chown(target, status.st_uid, status.st_gid, follow_symlinks=False)
     wanted, present = _attributes(source), _attributes(target)
     for name in present.keys() - wanted.keys():

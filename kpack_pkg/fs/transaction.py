@@ -7,7 +7,6 @@ live on as hard links until the journal says `done`.
 from __future__ import annotations
 
 import errno
-import fcntl
 import json
 import os
 import stat
@@ -16,6 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from kpack_pkg.errors import KpackError, blame, shown
+from kpack_pkg.fs.locks import locked
 from kpack_pkg.fs.metadata import copy_metadata
 from kpack_pkg.fs.region import open_region, write_at
 from kpack_pkg.fs.tree import SCRATCH_PREFIX
@@ -33,6 +33,7 @@ class _Step(NamedTuple):
     add     a new file, with `values` as size and mtime
     swap    the same, over a file that is kept as `backup`
     remove  the file is kept as `backup`
+    mode    the file had `values` as its mode
     prune   the folder goes at the end, if empty
     done    nothing is to be undone
     """
@@ -44,20 +45,19 @@ class _Step(NamedTuple):
 
 
 @contextmanager
-def locked(root: str, reporter: Reporter, shared: bool = False) -> Iterator[None]:
-    """Lock the folder itself: that leaves no file, and ends with the process."""
-    with blame(root):
-        fd = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-        try:
-            fcntl.flock(fd, mode | fcntl.LOCK_NB)
-        except BlockingIOError:
-            reporter.note(f"waiting for another run on {shown(root)}")
-            fcntl.flock(fd, mode)
-        yield
-    finally:
-        os.close(fd)
+def session(
+    root: str, outside: Sequence[str], reporter: Reporter, dry_run: bool = False
+) -> Iterator[Transaction]:
+    """Lock `root` and the folders of `outside`, settle a killed run, and start a transaction."""
+    folders = {os.path.dirname(prefix) for prefix in outside}
+    missing = {folder for folder in folders if not os.path.isdir(folder)}
+    # Another tree's run may share one that is not there yet, unless it lies within ours.
+    make = [folder for folder in folders if not dry_run and not folder.startswith(f"{root}/")]
+    with locked([root, *(folders - missing)], reporter, dry_run, make):
+        if not dry_run:
+            recover(root, outside, reporter)
+        with Transaction(root, outside, reporter) as transaction:
+            yield transaction
 
 
 class _Scope:
@@ -79,8 +79,8 @@ class Transaction:
     `outside` has the path prefixes of the other trees that it may change.
     """
 
-    def __init__(self, root: str, outside: Sequence[str]) -> None:
-        self._root = root
+    def __init__(self, root: str, outside: Sequence[str], reporter: Reporter) -> None:
+        self._root, self._reporter = root, reporter
         self._scope = _Scope(root, outside)
         self._steps: list[_Step] = []
         self._journal = -1
@@ -88,6 +88,7 @@ class Transaction:
         self._entered: set[str] = set()
         self._renames: list[tuple[str | None, str]] = []
         self._copies: dict[tuple[int, int], str] = {}
+        self._modes: dict[str, int] = {}
         self._token = os.urandom(4).hex()
 
     def __enter__(self) -> Transaction:
@@ -95,13 +96,26 @@ class Transaction:
 
     def __exit__(self, error: object, *_: object) -> None:
         try:
-            if error is None and self._steps:
+            if error is None and (self._steps or self._modes):
                 self._commit()
         finally:
             if self._journal >= 0:
                 os.close(self._journal)
             if self._steps:
+                self._finish()
+
+    def _finish(self) -> None:
+        """Once the change is made, an error would say that it was not. So only warn."""
+        try:
+            _settle(self._root, self._steps)
+        except OSError:
+            try:
                 _settle(self._root, self._steps)
+            except OSError as error:
+                self._reporter.warn(
+                    f"{shown(self._root)}: could not clear up ({error.strerror}); "
+                    "run the command again before you use the tree"
+                )
 
     def _log(self, action: str, path: str, backup: str = "", values: Sequence[int] = ()) -> None:
         step = _Step(action, os.path.relpath(path, self._root), backup, values)
@@ -137,6 +151,7 @@ class Transaction:
         return f"{SCRATCH_PREFIX}{self._token}-{len(self._steps)}"
 
     def _reserve(self, destination: str) -> str:
+        destination = os.path.abspath(destination)
         folder = os.path.dirname(destination)
         self._enter(folder)
         temporary = os.path.join(folder, self._scratch_name())
@@ -152,26 +167,50 @@ class Transaction:
             os.chmod(temporary, 0o600)  # whatever the umask
         return temporary
 
+    def write(self, destination: str, text: str) -> None:
+        temporary = self.create(destination)
+        with blame(destination), open(temporary, "r+b") as file:
+            write_at(file.fileno(), 0, [text.encode("utf-8", "surrogateescape")])
+            os.chmod(temporary, 0o644)
+
     def link(self, source: str, destination: str) -> None:
         """Have `destination` become a hard link to `source`, or across file systems a copy."""
+        self._place(source, destination, may_link=True)
+
+    def copy(self, source: str, destination: str) -> None:
+        """Leave `source` untouched. Copies of hard links are linked to each other."""
+        self._place(source, destination, may_link=False)
+
+    def _place(self, source: str, destination: str, may_link: bool) -> None:
         with blame(destination):
             temporary = self._reserve(destination)
             status = os.lstat(source)
             inode = status.st_dev, status.st_ino
-            try:
-                os.link(self._copies.get(inode, source), temporary, follow_symlinks=False)
-            except OSError as error:
-                if error.errno != errno.EXDEV:
-                    raise
-                if stat.S_ISLNK(status.st_mode):
-                    os.symlink(os.readlink(source), temporary)
-                else:
-                    with open(temporary, "xb") as file:
-                        write_at(file.fileno(), 0, open_region(source).chunks())
-                copy_metadata(source, status, temporary)
-                self._copies[inode] = temporary
+            if may_link or inode in self._copies:
+                try:
+                    os.link(self._copies.get(inode, source), temporary, follow_symlinks=False)
+                    return
+                except OSError as error:
+                    if error.errno != errno.EXDEV:
+                        raise
+            if stat.S_ISLNK(status.st_mode):
+                os.symlink(os.readlink(source), temporary)
+            else:
+                with open(temporary, "xb") as file:
+                    write_at(file.fileno(), 0, open_region(source).chunks())
+            copy_metadata(source, status, temporary, with_owner=may_link)
+            self._copies[inode] = temporary
+
+    def symlink(self, target: str, destination: str) -> None:
+        with blame(destination):
+            os.symlink(target, self._reserve(destination))
+
+    def chmod(self, path: str, mode: int) -> None:
+        """Change the mode that the file at `path` will have after the renames."""
+        self._modes[os.path.abspath(path)] = mode
 
     def remove(self, path: str) -> None:
+        path = os.path.abspath(path)
         self._enter(os.path.dirname(path))
         self._renames.append((None, path))
 
@@ -194,6 +233,15 @@ class Transaction:
                 else:
                     self._log("add", path, values=_stamp(temporary))
                 os.rename(temporary, path)
+        for path, mode in self._modes.items():
+            with blame(path):
+                status = os.lstat(path)
+                if stat.S_ISREG(status.st_mode) and stat.S_IMODE(status.st_mode) != mode:
+                    self._enter(self._root)
+                    self._log("mode", path, values=[stat.S_IMODE(status.st_mode)])
+                    os.chmod(path, mode)
+        if not self._steps:
+            return
         with blame(self._root):
             self._log("done", self._root)
 
@@ -206,7 +254,7 @@ def _make_writable(folder: str) -> None:
 def _stamp(path: str) -> list[int]:
     try:
         status = os.lstat(path)
-    except FileNotFoundError:
+    except OSError:  # it is not there, or cannot be, as its name is too long
         return []
     return [status.st_size, status.st_mtime_ns]
 
@@ -224,6 +272,8 @@ def _settle(root: str, steps: Sequence[_Step]) -> None:
         backup = os.path.join(os.path.dirname(path), step.backup)
         # A file that was installed again since the kill is not ours to take back.
         ours = not done and _stamp(path) == list(step.values)
+        if step.action == "mode" and not done and os.path.isfile(path) and not os.path.islink(path):
+            os.chmod(path, *step.values)
         if step.action == "temp" or (step.action == "add" and ours):
             _discard(path)
         elif step.backup and os.path.lexists(backup):
@@ -271,7 +321,7 @@ def _parse(line: bytes) -> _Step:
     try:
         fields: Any = json.loads(line)
         step = _Step(*fields)
-        counts = {"enter": 3, "add": 2, "swap": 2}
+        counts = {"enter": 3, "add": 2, "swap": 2, "mode": 1}
         if (
             "\0" not in step.path + step.backup
             and "/" not in step.backup

@@ -37,6 +37,11 @@ class Binary(NamedTuple):
     marker: Marker | None = None  # of a split one
     faults: Sequence[str] = ()  # of a damaged one
 
+    @property
+    def indexes(self) -> tuple[int, ...]:
+        """What each wrapper of a split one asks the loader for."""
+        return tuple(wrapper.spare for wrapper in self.wrappers)
+
     def refuse_damage(self) -> None:
         if self.faults:
             raise FormatError(f"it was offloaded before, but must be rebuilt: {self.faults[0]}")

@@ -14,6 +14,7 @@ from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.references import exported
 from kpack_pkg.elf.rewrite import InUseError, Rewrite, plan_rewrite
 from kpack_pkg.errors import FormatError, UnsupportedError
+from kpack_pkg.hip import bridge
 from kpack_pkg.hip.binary import State, classify
 from kpack_pkg.hip.symbols import is_bundle_symbol
 from kpack_pkg.hip.wrappers import (
@@ -28,7 +29,9 @@ from kpack_pkg.hip.wrappers import (
 )
 
 
-def plan_offload(image: Image, marker: bytes, wrappers: Sequence[Wrapper]) -> Rewrite:
+def plan_offload(
+    image: Image, marker: bytes, wrappers: Sequence[Wrapper], attach: bool = False
+) -> Rewrite:
     """Replace the device code with `marker`, and number `wrappers` from 0."""
     fatbin = fatbin_section(image)
     for wrapper in wrappers:
@@ -37,19 +40,19 @@ def plan_offload(image: Image, marker: bytes, wrappers: Sequence[Wrapper]) -> Re
                 f"the wrapper at {wrapper.address:#x} does not point at the device code"
             )
     numbered = [wrapper._replace(spare=index) for index, wrapper in enumerate(wrappers)]
-    return _plan(image, _offloading(image, marker, numbered))
+    return _plan(image, _offloading(image, marker, numbered), attach)
 
 
-def plan_repair(image: Image) -> Rewrite:
-    """Bring a binary under rules 1 to 3."""
+def plan_repair(image: Image, attach: bool = False) -> Rewrite:
+    """Bring a binary under rules 1 to 3. `attach` makes it call the bridge too."""
     fatbin, marker = fatbin_section(image), marker_bytes(image)
     if fatbin is None or fatbin.header.sh_type != c.SHT_NOBITS or marker is None:
-        return plan_rewrite(image)
+        return _plan(image, (), attach)
     # Another splitter left the device code's addresses as zero pages. The marker
     # takes their place, as in our own output.
     binary = classify(image)
     binary.refuse_damage()
-    return _plan(image, _offloading(image, marker, binary.wrappers))
+    return _plan(image, _offloading(image, marker, binary.wrappers), attach)
 
 
 def _offloading(image: Image, marker: bytes, wrappers: Sequence[Wrapper]) -> Iterator[Edit]:
@@ -70,9 +73,9 @@ def _offloading(image: Image, marker: bytes, wrappers: Sequence[Wrapper]) -> Ite
         yield Patch(wrapper.address + SPARE_AT, pointers.WORD.pack(wrapper.spare))
 
 
-def _plan(image: Image, edits: Iterable[Edit]) -> Rewrite:
+def _plan(image: Image, edits: Iterable[Edit], attach: bool) -> Rewrite:
     try:
-        return plan_rewrite(image, list(edits))
+        return plan_rewrite(image, [*edits, *(bridge.attaching(image) if attach else ())])
     except InUseError as error:
         raise UnsupportedError(
             f"{error.place} points into the device code and is not a wrapper's, so it would break"
@@ -97,3 +100,6 @@ def write_binary(image: Image, rewrite: Rewrite, path: str) -> None:
         if binary.state is not State.SPLIT or len(binary.wrappers) != len(rewrite.edits.points):
             faults.append("rule 5: the wrappers are not the ones that were planned")
         refuse_faults(faults)
+    if rewrite.edits.grown:
+        is_attached = bridge.calls_bridge(after) and not bridge.can_attach(after)
+        refuse_faults(list(bridge.bridge_faults(after)) if is_attached else ["it has no bridge"])

@@ -1,103 +1,99 @@
-"""The runtime guard: can the libamdhip64 that a binary links to load archives?"""
+"""The runtime guard: can the HIP runtime that a binary loads read archives?"""
 
 from __future__ import annotations
 
+import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.image import Image
+from kpack_pkg.elf.libraries import Finder, Library, Links
 from kpack_pkg.errors import KpackError, shown
 from kpack_pkg.fs.region import open_region
+from kpack_pkg.hip.symbols import REGISTER, find_symbols
 
 # A capable runtime links to the loader, opens it by name, or has it built in.
 _SIGNS = (b"librocm_kpack", b"kpack_load_code_object", b"ROCM_KPACK_PATH")
-_DEFAULT_FOLDERS = ("/usr/lib64", "/lib64", "/usr/lib", "/lib", "/opt/rocm/lib")
-
-
-class RuntimeLink(NamedTuple):
-    soname: str | None
-    rpath: tuple[str, ...]  # searched before LD_LIBRARY_PATH
-    runpath: tuple[str, ...]  # and after it
-    machine: int
-
-
-def runtime_link(image: Image) -> RuntimeLink:
-    needed = (n for n in image.dynamic_strings(c.DT_NEEDED) if "libamdhip64.so" in n)
-    rpath, runpath = (
-        tuple(":".join(image.dynamic_strings(tag)).split(":")) for tag in (c.DT_RPATH, c.DT_RUNPATH)
-    )
-    return RuntimeLink(
-        next(needed, None), () if any(runpath) else rpath, runpath, image.header.e_machine
-    )
+_NAME = re.compile(r"libamdhip64[^/]*\.so[.0-9]*")  # auditwheel puts a hash in it
 
 
 class Verdict(NamedTuple):
-    """Each is a message about the first binary that it is true of."""
+    """The first two are messages about the first binary that they are true of."""
 
-    incapable: str | None
-    unknown: str | None
-
-
-def inspect_runtimes(tree: str, binaries: Iterable[tuple[str, RuntimeLink]]) -> Verdict:
-    incapable = unknown = None
-    seen = set()
-    for path, link in binaries:
-        origin = os.path.dirname(os.path.join(tree, path))
-        if (origin, link) in seen:
-            continue
-        seen.add((origin, link))
-        found = _find(tree, origin, link)
-        if found is None:
-            unknown = unknown or (
-                f"{shown(path)}: found no {shown(link.soname or 'libamdhip64')} to inspect; "
-                "the binary will need a HIP runtime that can load kpack archives"
-            )
-        elif not _can_load(found[1]):
-            incapable = incapable or (
-                f"{shown(path)} links to {shown(found[0])}, which cannot load kpack archives, "
-                "so with that runtime it would find no GPU code"
-            )
-    return Verdict(incapable, unknown)
+    incapable: str | None = None
+    unknown: str | None = None
+    sonames: frozenset[str] = frozenset()  # of the runtimes that are asked for
 
 
-def _find(tree: str, origin: str, link: RuntimeLink) -> tuple[str, Image] | None:
-    if link.soname is None:
-        return None
-    system = [*_configured("/etc/ld.so.conf"), *_DEFAULT_FOLDERS]
-    folders = [*link.rpath, *os.environ.get("LD_LIBRARY_PATH", "").split(":"), *link.runpath]
-    for folder in filter(None, folders + system):
-        folder = re.sub(r"\$ORIGIN\b|\$\{ORIGIN\}", lambda _: origin, folder)
-        path = os.path.join(folder, link.soname)
-        for candidate in (os.path.join(tree, path.lstrip("/")), path):  # the tree may bring one
+class Runtimes:
+    """Looks in `roots`, of which the first holds the binaries."""
+
+    def __init__(self, roots: Sequence[str]) -> None:
+        self._root, self.finder = roots[0], Finder(roots)
+        self._found: dict[tuple[str, Links], Library] = {}
+        self._registers: dict[str, bool] = {}
+        self._capable: dict[str, bool] = {}
+
+    def judge(self, binaries: Iterable[tuple[str, Links]]) -> Verdict:
+        incapable = unknown = None
+        sonames = set()
+        for path, links in binaries:
+            name, found = self._runtime(os.path.join(self._root, path), links)
+            sonames.add(name)
+            if found is None:
+                unknown = unknown or (
+                    f"{shown(path)}: found no {shown(name or 'libamdhip64')} to inspect; "
+                    "the binary will need a HIP runtime that can load kpack archives"
+                )
+            elif not self._can_load(found):
+                incapable = incapable or (
+                    f"{shown(path)} links to {shown(found)}, which cannot load kpack archives, "
+                    "so with that runtime it would find no GPU code"
+                )
+        return Verdict(incapable, unknown, frozenset(sonames - {""}))
+
+    def default_is_incapable(self) -> bool:
+        """A guess for when there is no binary yet: about the first runtime on the search path."""
+        for folder in self.finder.folders():
+            for path in sorted(glob.glob(f"{glob.escape(folder)}/libamdhip64.so*")):
+                try:
+                    return not self._can_load(path)
+                except (OSError, KpackError):
+                    continue
+        return False
+
+    def _runtime(self, path: str, links: Links) -> Library:
+        """The library with the runtime's name, or else a copy under any name at all."""
+        place = os.path.dirname(path), links
+        if place not in self._found:
+            others = []
+            for library in self.finder.closure(path, links):
+                if _NAME.fullmatch(os.path.basename(library.name)):
+                    break
+                others.append(library)
+            else:
+                copies = (
+                    item for item in others if item.path and self._defines_register(item.path)
+                )
+                library = next(copies, Library("", None))
+            self._found[place] = library
+        return self._found[place]
+
+    def _defines_register(self, path: str) -> bool:
+        if path not in self._registers:
             try:
-                image = Image.parse(open_region(candidate))
-            except (OSError, KpackError):
-                continue
-            if image.header.e_machine == link.machine:
-                return os.path.normpath(candidate), image
-    return None
+                symbols = find_symbols(Image.parse(open_region(path)), REGISTER)
+                self._registers[path] = any(s.name == REGISTER and s.section for s in symbols)
+            except KpackError:
+                self._registers[path] = False
+        return self._registers[path]
 
-
-def _configured(conf: str, above: Sequence[str] = ()) -> Iterator[str]:
-    from glob import glob
-
-    try:
-        with open(conf, errors="surrogateescape") as file:
-            lines = [line.partition("#")[0].split() for line in file]
-    except OSError:
-        return
-    for words in lines:
-        if words[:1] != ["include"]:
-            yield from words
-        elif conf not in above:
-            for pattern in words[1:]:
-                for included in sorted(glob(os.path.join(os.path.dirname(conf), pattern))):
-                    yield from _configured(included, (*above, conf))
-
-
-def _can_load(image: Image) -> bool:
-    strings = [image.content(s) for s in image.sections if s.name in (".dynstr", ".rodata")]
-    return any(region.contains(sign) for region in strings or [image.region] for sign in _SIGNS)
+    def _can_load(self, path: str) -> bool:
+        if path not in self._capable:
+            image = Image.parse(open_region(path))
+            strings = [image.content(s) for s in image.sections if s.name in (".dynstr", ".rodata")]
+            regions = strings or [image.region]
+            self._capable[path] = any(r.contains(sign) for r in regions for sign in _SIGNS)
+        return self._capable[path]

@@ -1,39 +1,53 @@
-"""The dynamic symbols through which one file could reach another's device code."""
+"""The dynamic symbols that HIP code uses."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.image import Image, string_at
 from kpack_pkg.hip.wrappers import FATBIN_SECTION, MARKER_SECTION
 
-_PREFIX = "__hip_fatbin"
+REGISTER = "__hipRegisterFatBinary"
+_BUNDLE = "__hip_fatbin"
+
+
+class Found(NamedTuple):
+    name: str
+    number: int  # in the dynamic symbol table
+    section: int  # 0 if another file defines it
+
+
+def find_symbols(image: Image, prefix: str) -> Iterator[Found]:
+    wanted = prefix.encode()
+    for table in image.of_type(c.SHT_DYNSYM)[:1]:
+        if not image.content(image.linked(table)).contains(wanted):
+            return
+        names = image.table(image.linked(table))
+        for number, (name, _, _, section, _, _) in enumerate(image.symbols(table)):
+            if names.startswith(wanted, name):
+                yield Found(string_at(names, name), number, section)
 
 
 def is_bundle_symbol(name: str) -> bool:
     """Whether clang made it, for the wrappers of a -fgpu-rdc build."""
-    return re.fullmatch(f"{_PREFIX}(_[0-9a-f]+)?", name) is not None
+    return re.fullmatch(f"{_BUNDLE}(_[0-9a-f]+)?", name) is not None
 
 
 class BundleSymbols(NamedTuple):
+    """Through these, one file could read another's device code."""
+
     defined: frozenset[str] = frozenset()
     imported: frozenset[str] = frozenset()
 
 
 def bundle_symbols(image: Image) -> BundleSymbols:
-    """A program that takes its own copy of such a symbol imports it too."""
-    defined: set[str] = set()
-    imported: set[str] = set()
-    for table in image.of_type(c.SHT_DYNSYM):
-        if not image.content(image.linked(table)).contains(_PREFIX.encode()):
-            continue
-        names = image.table(image.linked(table))
-        code = {s.number for s in image.sections if s.name in (FATBIN_SECTION, MARKER_SECTION)}
-        for name, _, _, number, _, _ in image.symbols(table):
-            if names.startswith(_PREFIX.encode(), name) and is_bundle_symbol(
-                string_at(names, name)
-            ):
-                (defined if number in code else imported).add(string_at(names, name))
-    return BundleSymbols(frozenset(defined), frozenset(imported))
+    """A program that has the loader copy such a symbol into its own data imports it too."""
+    code = {s.number for s in image.sections if s.name in (FATBIN_SECTION, MARKER_SECTION)}
+    found = [symbol for symbol in find_symbols(image, _BUNDLE) if is_bundle_symbol(symbol.name)]
+    return BundleSymbols(
+        frozenset(symbol.name for symbol in found if symbol.section in code),
+        frozenset(symbol.name for symbol in found if symbol.section not in code),
+    )

@@ -8,7 +8,9 @@ from kpack_pkg.elf.image import Image
 from kpack_pkg.errors import FormatError
 from kpack_pkg.formats.marker import Marker
 from kpack_pkg.hip.binary import classify
+from kpack_pkg.hip.bridge import calls_bridge
 from kpack_pkg.hip.wrappers import marker_bytes
+from kpack_pkg.store.identity import Inspection, inspect
 from kpack_pkg.store.loader import Loader
 from kpack_pkg.targets import parse_target, sort_names
 
@@ -23,13 +25,13 @@ def describe_marker(image: Image, path: str, loader: Loader) -> dict[str, Any]:
     resolves = []
     names = sort_names(name for archive in reach.archives.values() for name in archive.targets)
     for gpu in filter(None, map(parse_target, names)):
-        firsts = filter(None, (next(reach.candidates(gpu, key), None) for key in keys))
-        found = [(location.path, kernel) for location, kernel in firsts if kernel]
-        if found:
-            size = sum({kernel.ordinal: kernel.size for _, kernel in found}.values())
+        location, rows = reach.code(gpu, keys)
+        if location and rows:
+            size = sum({row.ordinal: row.size for row in rows}.values())
             resolves.append(
-                {"target": str(gpu), "archive": found[0][0], "wrappers": len(found), "bytes": size}
+                {"target": str(gpu), "archive": location.path, "wrappers": len(rows), "bytes": size}
             )
+    faults, absent = inspect(marker, binary.indexes, reach) if binary.marker else Inspection([], ())
     return {
         "state": binary.state.value,
         "kernel_name": marker.kernel_name,
@@ -37,4 +39,8 @@ def describe_marker(image: Image, path: str, loader: Loader) -> dict[str, Any]:
         "wrappers": len(binary.wrappers),
         "resolves": resolves,
         "unreadable_archives": list(reach.unreadable.values()),
+        "processors": list(marker.digests),
+        "absent": absent,
+        "faults": [fault.text for fault in faults if fault.text not in reach.unreadable.values()],
+        "bridge": calls_bridge(image),
     }

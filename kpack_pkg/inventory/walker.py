@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect
 from collections import Counter
 from functools import partial
 from typing import Callable
@@ -38,6 +39,7 @@ class Walker:
         self.place = binary, loader  # for finding the archives of a marker
         self.children: Counter[str] = Counter()
         self.expanded = 0
+        self.nested: dict[str, list[tuple[int, int]]] = {}  # parent -> its containers' extents
 
     def walk(self, region: Region) -> None:
         report = self.report
@@ -92,6 +94,8 @@ class Walker:
                 found = self._add(parent, "kpack-marker", header.sh_offset, header.sh_size, name)
                 with self.report.inspecting(found):
                     found.marker = describe_marker(image, *self.place)
+                    if found.marker["faults"]:
+                        raise FormatError(found.marker["faults"][0])
             else:
                 self._section(parent, region, name, header.sh_offset, header.file_size, depth)
 
@@ -232,6 +236,16 @@ class Walker:
         kind, own_target = identify(region)
         if kind in CONTAINERS.values():
             found.kind = "nested"
+            # Entries that share their bytes would multiply the work at each level.
+            taken = self.nested.setdefault(found.parent, [])
+            at = bisect(taken, (found.offset, 0))
+            end = found.offset + found.size
+            if any(
+                start < end and found.offset < stop
+                for start, stop in taken[max(at - 1, 0) : at + 1]
+            ):
+                raise UnsupportedError("it is a container that shares bytes with an earlier one")
+            taken.insert(at, (found.offset, end))
             self._sequence(found.id, region, depth)
             return
         label = found.target

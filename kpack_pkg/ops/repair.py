@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import NamedTuple
 
 from kpack_pkg.elf import headers, rules
 from kpack_pkg.elf.image import Image
 from kpack_pkg.errors import blame, shown
 from kpack_pkg.fs import tree
-from kpack_pkg.fs.transaction import Transaction, locked, recover
+from kpack_pkg.fs.transaction import session
 from kpack_pkg.hip.rewrite import plan_repair
 from kpack_pkg.ops.binaries import stage_binaries
 from kpack_pkg.reporter import Reporter
@@ -36,11 +35,7 @@ def repair(paths: Sequence[str], reporter: Reporter, check: bool, jobs: int) -> 
         {os.path.realpath(path if os.path.isdir(path) else os.path.dirname(path)) for path in paths}
     )
     prefixes = [os.path.join(root, "") for root in roots]
-    with ExitStack() as locks:
-        for root in roots:
-            locks.enter_context(locked(root, reporter, shared=check))
-        if not check:
-            recover(roots[0], prefixes, reporter)
+    with session(roots[0], prefixes, reporter, dry_run=check) as transaction:
         found, repairs = [], []
         for file in _binaries(paths):
             with blame(file.path):
@@ -52,8 +47,7 @@ def repair(paths: Sequence[str], reporter: Reporter, check: bool, jobs: int) -> 
                     found.append(Faulty(file.path, faults))
                     if not check:
                         repairs.append((_absolute(file, reporter), plan_repair(image)))
-        with Transaction(roots[0], prefixes) as transaction:
-            stage_binaries(transaction, repairs, jobs)
+        stage_binaries(transaction, repairs, jobs)
     return found
 
 

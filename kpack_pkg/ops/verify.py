@@ -1,7 +1,8 @@
-"""Check an offloaded tree on its own, without the fat binaries."""
+"""Check offloaded binaries against their archives, without the fat binaries."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -16,139 +17,163 @@ from kpack_pkg.formats.amdgpu_target import HEAD_SIZE, contradicts, payload_targ
 from kpack_pkg.formats.archive import Archive, Kernel
 from kpack_pkg.formats.marker import Marker
 from kpack_pkg.fs import tree
+from kpack_pkg.fs.locks import locked
 from kpack_pkg.fs.region import open_region
-from kpack_pkg.fs.transaction import locked
 from kpack_pkg.hip.binary import State, classify
+from kpack_pkg.hip.bridge import bridge_faults, calls_bridge
+from kpack_pkg.hip.symbols import bundle_symbols
 from kpack_pkg.parallel import thread_map
 from kpack_pkg.reporter import Reporter
-from kpack_pkg.store.loader import Loader, Location
-from kpack_pkg.store.routing import gpus_told_apart
-from kpack_pkg.targets import parse_target, processors_among, sort_names
+from kpack_pkg.store.identity import code_digest, inspect
+from kpack_pkg.store.loader import Loader, Reach
+from kpack_pkg.targets import parse_target, processors_among
 
 
-class Audit(NamedTuple):
-    findings: list[str]
-    binaries: int
-    wrappers: int
-    code_objects: int
-    archives: int
+class Checked(NamedTuple):
+    """One name of a split binary."""
+
+    root: str
+    path: str
+    marker: Marker
+    reach: Reach
+    absent: tuple[str, ...]
+    has_bridge: bool
 
 
-def verify(root: str, device_trees: Sequence[str], reporter: Reporter, jobs: int) -> Audit:
+class Audit:
+    """Collects findings on binaries whose archives are in `roots`, installed over each other."""
+
+    def __init__(self, roots: Sequence[str], reporter: Reporter) -> None:
+        self.loader, self._reporter = Loader(roots), reporter
+        self.findings: list[str] = []
+        self.checked: list[Checked] = []
+        self.binaries = self.bridged = self.wrappers = self.code_objects = 0
+        self._symbols: dict[str, str] = {}  # a split binary's bundle symbols -> its name
+        self._readers: dict[str, str] = {}
+
+    def add_files(self, root: str, paths: Sequence[str], label: str = "") -> None:
+        """Check all but the code itself. `label` goes before each path in a finding."""
+        for file in tree.group_links(root, tree.starting_with(root, paths, (headers.MAGIC,))):
+            name = label + file.path
+            try:
+                with blame(name):
+                    self.findings += (f"{shown(name)}: {f}" for f in self._binary(file, name))
+            except KpackError as error:
+                self.findings.append(str(error))
+
+    def _binary(self, file: tree.File, name: str) -> Iterator[str]:
+        region = file.open()
+        image = Image.parse(region) if headers.is_elf(region.peek(16)) else None
+        if not (image and image.is_host_binary and is_supported(image)):
+            return
+        binary, symbols = classify(image), bundle_symbols(image)
+        self._readers.update(dict.fromkeys(symbols.imported, name))
+        if binary.state is State.FAT:
+            self._reporter.note(f"{shown(name)}: still a fat binary")
+        if binary.state in (State.PLAIN, State.FAT):
+            return
+        has_bridge = calls_bridge(image)
+        self._symbols.update(dict.fromkeys(symbols.defined, name))
+        self.binaries += 1
+        self.bridged += has_bridge
+        self.wrappers += len(binary.wrappers)
+        yield from (*layout_faults(reread(region)), *binary.faults, *bridge_faults(image))
+        if binary.marker is None:
+            return
+        for path in file.paths:
+            reach = self.loader.reach(binary.marker, path)
+            faults, absent = inspect(binary.marker, binary.indexes, reach)
+            where = "" if path == file.path else f"as {shown(path)}: "
+            yield from (where + fault.text for fault in faults)
+            self.checked.append(Checked(file.root, path, binary.marker, reach, absent, has_bridge))
+
+    def check_readers(self) -> None:
+        self.findings += (
+            f"{shown(self._readers[name])}: it reads the symbol {name} of "
+            f"{shown(self._symbols[name])}, which no longer holds device code"
+            for name in sorted(self._symbols.keys() & self._readers.keys())
+        )
+
+    def read_code(self, jobs: int) -> None:
+        """Read each code object of the checked binaries, and compare it with its digest."""
+        used = {
+            (location.path, item.marker.kernel_name): archive
+            for item in self.checked
+            for location, archive in item.reach.archives.items()
+        }
+        objects = {
+            (path, row.ordinal, row.size): (path, archive, row)
+            for (path, name), archive in used.items()
+            for row in archive.binaries.get(name, ())
+        }
+        self.code_objects = len(objects)
+        hashes: dict[str, dict[int, bytes]] = {path: {} for path, _ in used}
+        for (path, _, row), read in zip(
+            objects.values(), thread_map(_read, objects.values(), jobs)
+        ):
+            if read.warning:
+                self._reporter.warn(read.warning)
+            if read.fault:
+                self.findings.append(read.fault)
+            hashes[path][row.ordinal] = read.sha256
+        for (path, name), archive in used.items() if not self.findings else ():
+            rows = archive.binaries.get(name, ())
+            if name in archive.digests and code_digest(rows, hashes[path]) != archive.digests[name]:
+                self.findings.append(
+                    f"{shown(path)}: its code for {shown(name)} does not match its digest"
+                )
+
+    def require_archives(self, items: Sequence[Checked], complete: bool, cure: str) -> None:
+        for item in items:
+            if not any(item.reach):
+                places = ", ".join(map(shown, item.marker.search_paths))
+                self.findings.append(f"{shown(item.path)}: no archive is at {places}; {cure}")
+            elif complete and item.absent:
+                self.findings.append(
+                    f"{shown(item.path)}: it was built for {', '.join(map(shown, item.absent))} "
+                    f"too, but that code is not here; {cure}"
+                )
+
+
+def verify(
+    root: str, device_trees: Sequence[str], reporter: Reporter, jobs: int, complete: bool = False
+) -> Audit:
     roots = [root]
     for folder in device_trees:
         with blame(folder):  # it may be the folder that `offload -d` filled
             names = processors_among(os.listdir(folder))
         roots += [folder, *(os.path.join(folder, name) for name in names)]
-    with locked(root, reporter, shared=True):
-        return _Auditor(roots, reporter).run(jobs)
-
-
-class _Auditor:
-    def __init__(self, roots: list[str], reporter: Reporter) -> None:
-        self.roots, self.reporter = roots, reporter
-        self.findings: list[str] = []
-        self.loader = Loader(roots)
-        self.objects: dict[tuple[str, int, int], tuple[Archive, Kernel]] = {}
-        self.binaries = self.wrappers = 0
-
-    def run(self, jobs: int) -> Audit:
-        root = self.roots[0]
+    with locked([root, *device_trees], reporter, shared=True):
         listing = tree.list_tree(root)
         if listing.scratch:
-            self.reporter.warn("a run on this tree was interrupted; run it again before packaging")
-        paths = tree.starting_with(root, listing.files, (headers.MAGIC,))
-        for file in tree.group_links(root, paths):
-            try:
-                with blame(file.path):
-                    self.findings += (f"{shown(file.path)}: {f}" for f in self._binary(file))
-            except KpackError as error:
-                self.findings.append(str(error))
-        for finding, warning in thread_map(_read_object, self.objects.items(), jobs):
-            self.findings += filter(None, [finding])
-            if warning:
-                self.reporter.warn(warning)
-        findings = list(dict.fromkeys(self.findings))
-        return Audit(
-            findings, self.binaries, self.wrappers, len(self.objects), len(self.loader.opened)
-        )
-
-    def _binary(self, file: tree.File) -> Iterator[str]:
-        region = file.open()
-        if not headers.is_elf(region.peek(16)):
-            return
-        image = Image.parse(region)
-        if not image.is_host_binary or not is_supported(image):
-            return
-        binary = classify(image)
-        if binary.state is State.FAT:
-            self.reporter.note(f"{shown(file.path)}: still a fat binary")
-        if binary.state in (State.PLAIN, State.FAT):
-            return
-        wrappers, marker = binary.wrappers, binary.marker
-        self.binaries += 1
-        self.wrappers += len(wrappers)
-        yield from layout_faults(reread(region))
-        yield from binary.faults
-        for index, wrapper in enumerate(wrappers):
-            if wrapper.spare != index:
-                yield f"wrapper {index} has the index {wrapper.spare}"
-        if marker is None:
-            return
-        keys = [marker.key(i) for i in range(len(wrappers)) if i not in marker.empty_wrappers]
-        for path in file.paths:
-            where = "" if path == file.path else f"as {shown(path)}: "
-            yield from (where + fault for fault in self._resolve(marker, path, keys))
-
-    def _resolve(self, marker: Marker, path: str, keys: list[str]) -> Iterator[str]:
-        reach = self.loader.reach(marker, path)
-        self.findings += reach.unreadable.values()
-        if not any(reach):
-            yield (
-                f"no archive is at {', '.join(map(shown, marker.search_paths))}; "
-                "name the device trees after the tree"
-            )
-            return
-        archives = reach.archives
-        names = {name for archive in archives.values() for _, name in archive.kernels}
-        names.update(name for archive in archives.values() for name in archive.targets)
-        targets = set(filter(None, map(parse_target, names)))
-        gpus = [
-            gpu
-            for processor in sort_names(target.processor for target in targets)
-            for gpu in gpus_told_apart(processor, targets)
-        ]
-        for key in keys:
-            reached: set[tuple[Location, str]] = set()
-            for gpu in gpus:
-                options = list(reach.candidates(gpu, key))
-                reached.update((place, kernel.target) for place, kernel in options if kernel)
-                if options and options[0][1] is None and any(kernel for _, kernel in options):
-                    yield f"on {gpu}, {shown(options[0][0].path)} hides the code of {shown(key)}"
-            for place, archive in archives.items():
-                for name in archive.toc.get(key, ()):
-                    kernel = archive.kernels[key, name]
-                    self.objects.setdefault(
-                        (place.path, kernel.ordinal, kernel.size), (archive, kernel)
-                    )
-                    if (place, name) not in reached:
-                        yield f"no GPU looks for {shown(name)} code in {shown(place.path)}"
-            if not reached:
-                yield f"no archive has code for {shown(key)}"
+            reporter.warn("a run on this tree was interrupted; run it again before packaging")
+        audit = Audit(roots, reporter)
+        audit.add_files(root, listing.files)
+        audit.check_readers()
+        audit.require_archives(audit.checked, complete, "name the device trees after the tree")
+        audit.read_code(jobs)
+    if complete and any(not item.marker.digests for item in audit.checked):
+        reporter.warn("some markers do not record their processors, so none can be missed")
+    return audit
 
 
-def _read_object(
-    item: tuple[tuple[str, int, int], tuple[Archive, Kernel]],
-) -> tuple[str | None, str | None]:
-    (path, _, _), (archive, kernel) = item
+class _Read(NamedTuple):
+    sha256: bytes = b""
+    fault: str | None = None
+    warning: str | None = None
+
+
+def _read(item: tuple[str, Archive, Kernel]) -> _Read:
+    path, archive, kernel = item
     name = f"{shown(path)}: {shown(kernel.key)} for {shown(kernel.target)}"
-    head = b""
+    head, digest = b"", hashlib.sha256()
     try:
         with blame(name):
             for chunk in archive.stream(open_region(path), kernel):
                 head = head or chunk[:HEAD_SIZE]
+                digest.update(chunk)
     except KpackError as error:
-        return str(error), None
+        return _Read(fault=str(error))
     own = payload_target(head)
     conflict = contradicts(parse_target(kernel.target), own)
-    return None, f"{name} was compiled for {own}" if conflict else None
+    return _Read(digest.digest(), warning=f"{name} was compiled for {own}" if conflict else None)

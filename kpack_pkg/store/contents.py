@@ -21,7 +21,7 @@ class Contents(NamedTuple):
     objects: tuple[Source, ...]  # by ordinal
 
 
-def plan_archives(code: Mapping[str, Code]) -> list[Contents]:
+def plan_archives(code: Mapping[str, Code], generic_of: Mapping[str, str]) -> list[Contents]:
     """From each key's code objects, the contents of one archive per processor."""
     for key, objects in code.items():
         for target, source in objects.items():
@@ -31,7 +31,7 @@ def plan_archives(code: Mapping[str, Code]) -> list[Contents]:
                     f"bytes, past the loader's limit of {limits.OBJECT_BYTES}; "
                     "split its source file"
                 )
-    return [_contents(processor, table) for processor, table in route(code).items()]
+    return [_contents(processor, table) for processor, table in route(code, generic_of).items()]
 
 
 def _contents(processor: str, table: Mapping[str, Code]) -> Contents:

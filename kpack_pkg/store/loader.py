@@ -25,14 +25,24 @@ class Reach(NamedTuple):
     archives: dict[Location, Archive]
     unreadable: dict[Location, str]  # with the error; the loader takes these for missing
 
-    def candidates(self, gpu: Target, key: str) -> Iterator[tuple[Location, Kernel | None]]:
+    def listings(self, gpu: Target) -> list[tuple[Location, str]]:
         """Each listed name that `gpu` accepts, best first. The loader stops at the first."""
         accepted = gpu.accepted()
         opened = [item for item in self.archives.items() if item[0].name in (None, *accepted)]
-        for name in map(str, accepted):
-            for location, archive in opened:
-                if name in archive.targets:
-                    yield location, archive.kernels.get((key, name))
+        return [
+            (location, name)
+            for name in map(str, accepted)
+            for location, archive in opened
+            if name in archive.targets
+        ]
+
+    def code(self, gpu: Target, keys: Sequence[str]) -> tuple[Location | None, list[Kernel]]:
+        """The archive that `gpu` uses, and its rows for those of `keys` that it has."""
+        for location, name in self.listings(gpu)[:1]:
+            return location, list(
+                filter(None, (self.archives[location].get(k, name) for k in keys))
+            )
+        return None, []
 
 
 def search_path(binary: str, search: str) -> str:

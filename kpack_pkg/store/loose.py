@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import translate
+from typing import Callable, NamedTuple
 
-_NUMBER = r"(?:1[0-9]{2}|[6-9][0-9])[0-9a-f]"
-_NAME = rf"gfx(?:[0-9]+(?:-[0-9]+)?-generic|{_NUMBER}(?:-strict)?)"
-_IN_NAME = re.compile(rf"(?<![0-9A-Za-z])({_NAME})(?![0-9A-Za-z])")
-_AS_FOLDER = re.compile(rf"(?:amd-)?({_NAME})(?:[-:](?:xnack|sramecc)[+-])*")
+from kpack_pkg.gpus import chip_of
+from kpack_pkg.groups import FAMILY, is_family
+from kpack_pkg.targets import NUMBER, REAL_PROCESSOR
+
+# Early silicon has names such as gfx1250v0 and gfx1250-b0, and reports the plain one.
+_IN_NAME = re.compile(rf"(?<![0-9A-Za-z])({REAL_PROCESSOR})(?:v[0-9]+)?(?![0-9A-Za-z])")
+_AS_FOLDER = re.compile(
+    rf"(?:amd-)?({REAL_PROCESSOR}|{FAMILY})(?:v[0-9]+|-[a-z][0-9]+|[-:](?:xnack|sramecc)[+-])*"
+)
 # MIOpen glues the number of compute units on: gfx90878, gfx942130.
-_MIOPEN_NAME = re.compile(rf"(gfx{_NUMBER}(?:-strict)?)[0-9a-f]{{0,3}}[._]")
+_MIOPEN_NAME = re.compile(rf"(gfx{NUMBER}(?:-strict)?)[0-9a-f]{{0,3}}[._]")
 
 _TENSILE = re.compile(r"(?:^|/)(?:rocblas|hipblaslt|hipsparselt)/(?:[^/]+/)?library/(.+)", re.S)
 _MIOPEN = re.compile(r"(?:^|/)miopen/db/(?:.+/)?([^/]+)$", re.S)
 _AOTRITON = re.compile(r"(?:^|/)aotriton\.images/([^/]+)/")
+_MIOPEN_LIBRARY = re.compile(r"(?:^|/)(libMIOpenCK[^/]*\.so[.0-9]*)$")
+_ENGINES = re.compile(r"(?:^|/)engines/arch_content/(.+/)[^/]+$", re.S)
 _LINK_HOPS = 40
 
 
@@ -33,72 +41,102 @@ def glob_matcher(globs: Sequence[str]) -> re.Pattern[str]:
     return re.compile("|".join(choices) or "(?!)")
 
 
-def folder_processor(name: str) -> str | None:
+def _folder_owner(name: str) -> str | None:
     match = _AS_FOLDER.fullmatch(name)
     return match[1] if match else None
 
 
-def _named_in(path: str) -> str | None:
-    """A folder of a processor's own decides; else the name must give exactly one."""
+def named_in(path: str) -> str | None:
+    """A processor's folder decides, or else the one in the name, or else a family's folder."""
     *folders, name = path.split("/")
-    for folder in folders:
-        if processor := folder_processor(folder):
-            return processor
+    owners = list(filter(None, map(_folder_owner, folders)))
+    processors = [owner for owner in owners if not is_family(owner)]
     named = set(_IN_NAME.findall(name))
-    return str(named.pop()) if len(named) == 1 else None
+    return next(iter([*processors, *(named if len(named) == 1 else ()), *owners]), None)
 
 
 class LooseRules:
     def __init__(self, patterns: Sequence[str] = (), defaults: bool = True) -> None:
+        self.patterns = patterns
         self._extra = glob_matcher(patterns)
         self._defaults = defaults
 
-    def processor(self, path: str) -> str | None:
+    def owner(self, path: str) -> str | None:
+        """The processor, or the family such as gfx11xx, that alone opens this file."""
         if "gfx" not in path:
             return None
         if self._defaults:
-            if match := _TENSILE.search(path):
-                return _named_in(match[1])
+            for rule in (_TENSILE, _MIOPEN_LIBRARY, _ENGINES):
+                if (match := rule.search(path)) and (rule is _TENSILE or named_in(match[1])):
+                    return named_in(match[1])
             if (match := _MIOPEN.search(path)) and (named := _MIOPEN_NAME.match(match[1])):
                 return named[1]
             if match := _AOTRITON.search(path):
-                return folder_processor(match[1])
-        return _named_in(path) if self._extra.match(path) else None
+                return _folder_owner(match[1])
+        return named_in(path) if self._extra.match(path) else None
+
+    def processor(self, path: str) -> str | None:
+        owner = self.owner(path)
+        return None if owner is None or is_family(owner) else owner
 
 
-def follow_symlinks(
-    links: Mapping[str, str], files: Sequence[str], owners: Mapping[str, str]
-) -> dict[str, str]:
-    """Give each symlink the processor of the file, or the whole folder, that it leads to."""
+def library_folder(path: str) -> str | None:
+    """The folder of a known library's kernel files that `path` is in, shared files included."""
+    for rule in (_TENSILE, _MIOPEN, _AOTRITON, _ENGINES):
+        if match := rule.search(path):
+            return path[: match.start(1) - 1]
+    return None
+
+
+class Loose(NamedTuple):
+    owners: Mapping[str, str] = {}  # path -> processor or family
+    # A symlink that is named for one processor, that processor, and another's file behind it.
+    borrowed: frozenset[tuple[str, str, str]] = frozenset()
+
+    def joined(self, other: Loose) -> Loose:
+        return Loose({**self.owners, **other.owners}, self.borrowed | other.borrowed)
+
+
+def find_loose(
+    rules: LooseRules,
+    files: Sequence[str],
+    symlinks: Sequence[str],
+    read_link: Callable[[str], str],
+    selects: Callable[[str], bool],
+) -> Loose:
+    """A symlink gets the owner of the file, or of the whole folder, that it leads to."""
+    named = ((path, rules.owner(path)) for path in files)
+    owners = {path: owner for path, owner in named if owner and selects(path)}
     if not owners:
-        return {}
-    leads_to = {path: _resolve(path, links) for path in links}
-    below: dict[str, set[str | None]] = {end: set() for end in leads_to.values() if end}
+        return Loose()
+    links = {path: read_link(path) for path in symlinks}
+    leads_to = {path: end for path in links if (end := _resolve(path, links))}
+    below: dict[str, dict[str | None, str]] = {end: {} for end in leads_to.values()}
     for path in files:
-        folder = path
-        while folder:
-            if folder in below:
-                below[folder].add(owners.get(path))
-            folder = os.path.dirname(folder)
-    followers = {}
+        for place in (path, *folders_above(path)):
+            if place in below:  # remember one file of each owner
+                below[place].setdefault(owners.get(path), path)
+    followers, borrowed = {}, set()
     for path, end in leads_to.items():
-        found = list(below.get(end or "", ()))
         # A link to a shared folder stays, even if today only one processor fills that.
-        if len(found) == 1 and found[0] and (end in owners or _in_own_folder(end or "", found[0])):
-            followers[path] = found[0]
-    return followers
+        is_own = end in owners or any(map(_folder_owner, end.split("/")))
+        for owner, file in below[end].items():
+            if owner and len(below[end]) == 1 and is_own and selects(path):
+                followers[path] = owner
+            name = rules.processor(path) or rules.processor(f"{path}/file")
+            if owner and name and chip_of(name) != chip_of(owner):
+                borrowed.add((path, name, file))
+    return Loose({**owners, **followers}, frozenset(borrowed))
 
 
-def _in_own_folder(path: str, processor: str) -> bool:
-    return processor in map(folder_processor, path.split("/"))
+def folders_above(path: str) -> Iterator[str]:
+    while path := os.path.dirname(path):
+        yield path
 
 
-def own_folders(path: str, processor: str) -> list[str]:
-    """The folders above `path` that are its processor's alone, innermost first."""
-    folders = []
-    while (path := os.path.dirname(path)) and _in_own_folder(path, processor):
-        folders.append(path)
-    return folders
+def gpu_folders(path: str) -> list[str]:
+    """The folders above `path` that are named for a GPU or lie in one that is, innermost first."""
+    return [folder for folder in folders_above(path) if any(map(_folder_owner, folder.split("/")))]
 
 
 def _resolve(path: str, links: Mapping[str, str]) -> str | None:

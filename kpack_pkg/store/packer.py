@@ -12,16 +12,19 @@ from kpack_pkg import limits
 from kpack_pkg.errors import KpackError, LimitError, blame, shown
 from kpack_pkg.formats import codecs
 from kpack_pkg.formats.amdgpu_target import HEAD_SIZE, contradicts, payload_target
-from kpack_pkg.formats.archive import Archive, Kernel
+from kpack_pkg.formats.archive import Archive, Kernel, by_binary
 from kpack_pkg.formats.archive_writer import ArchiveWriter
 from kpack_pkg.formats.marker import split_key
 from kpack_pkg.fs.region import Region, collect, open_region, same_bytes, sha256, stream_contains
 from kpack_pkg.parallel import thread_map
 from kpack_pkg.reporter import Reporter
 from kpack_pkg.store.contents import Contents
+from kpack_pkg.store.identity import code_digest
 from kpack_pkg.store.sources import InBundle, Opened, Opener, Source
 
 _FRAME_IN_MEMORY = 8 * limits.MIB
+
+Digests = dict[str, dict[str, str]]  # processor -> binary -> the digest of its code
 
 
 class Packing(NamedTuple):
@@ -46,11 +49,12 @@ class _Task(NamedTuple):
     source: Source
 
 
-def write_archives(outputs: Sequence[Output], packing: Packing, reporter: Reporter) -> None:
+def write_archives(outputs: Sequence[Output], packing: Packing, reporter: Reporter) -> Digests:
     """Fill and verify the temporary file of each archive."""
     packer = _Packer(outputs, packing, reporter)
     packer.write()
     packer.verify()
+    return packer.digests
 
 
 class _Packer:
@@ -68,7 +72,8 @@ class _Packer:
             key=lambda task: (split_key(task.kernel.key), task.kernel.ordinal, task.processor),
         )
         self.total = sum(task.source.size for task in self.tasks)
-        self.hashes: dict[tuple[str, int], bytes] = {}  # by processor and ordinal
+        self.hashes: dict[str, dict[int, bytes]] = {name: {} for name in self.outputs}  # by ordinal
+        self.digests: Digests = {}
         self.writers: dict[str, ArchiveWriter] = {}
 
     def write(self) -> None:
@@ -87,12 +92,17 @@ class _Packer:
                 done += task.source.size
                 self.reporter.progress(step, done, self.total)
             for processor, output in self.outputs.items():
+                self.digests[processor] = {
+                    name: code_digest(rows, self.hashes[processor])
+                    for name, rows in by_binary(output.contents.kernels).items()
+                }
                 with blame(output.name):
                     self.writers[processor].finish(
                         packing.group_name,
                         processor,
                         output.contents.targets,
                         output.contents.kernels,
+                        self.digests[processor],
                     )
 
     def _opened(self, tasks: Sequence[_Task]) -> Iterator[tuple[_Task, Opened]]:
@@ -125,7 +135,7 @@ class _Packer:
                 f"contains the build root's path {shown(root)}; keep that path out of the "
                 "compiler's flags and sources"
             )
-        chunks = opened.chunks() if opened.plain else self._hashed(task, opened.chunks())
+        chunks = self._hashed(task, opened.chunks())
         try:
             if self.packing.compression == "none":
                 self.writers[task.processor].fill(task.kernel.ordinal, chunks)
@@ -148,7 +158,7 @@ class _Packer:
         for chunk in chunks:
             digest.update(chunk)
             yield chunk
-        self.hashes[task.processor, task.kernel.ordinal] = digest.digest()
+        self.hashes[task.processor][task.kernel.ordinal] = digest.digest()
 
     def verify(self) -> None:
         written = {name: self._reopen(output) for name, output in self.outputs.items()}
@@ -161,7 +171,7 @@ class _Packer:
                 if original:
                     same = same_bytes(chunks, original)
                 else:
-                    same = sha256(chunks) == self.hashes[task.processor, task.kernel.ordinal]
+                    same = sha256(chunks) == self.hashes[task.processor][task.kernel.ordinal]
                 if not same:
                     raise KpackError(
                         f"fails verification: {shown(task.kernel.key)} for {task.kernel.target} "
@@ -190,6 +200,11 @@ class _Packer:
             archive = Archive(region)
             archive.blobs(region)
             planned = output.contents.targets, set(output.contents.kernels)
-            if (tuple(archive.targets), set(archive.rows())) != planned:
+            is_planned = (tuple(archive.targets), set(archive.rows())) == planned
+            if (
+                not is_planned
+                or archive.damage
+                or archive.digests != self.digests[output.contents.processor]
+            ):
                 raise KpackError("fails verification: its table is not the planned one")
         return archive, region

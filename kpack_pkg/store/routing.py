@@ -13,16 +13,18 @@ from typing import TypeVar
 
 from kpack_pkg import limits
 from kpack_pkg.errors import LimitError
-from kpack_pkg.gpus import GENERIC_OF, GPUS
+from kpack_pkg.gpus import GENERIC_OF, GPUS, chip_of, is_generic
 from kpack_pkg.targets import Target, sort_names
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 
-def gpus_told_apart(processor: str, targets: Collection[Target]) -> list[Target]:
+def gpus_told_apart(
+    processor: str, targets: Collection[Target], generic_of: Mapping[str, str] = GENERIC_OF
+) -> list[Target]:
     """Each setting of `processor` that `targets` can tell from another, least specific first."""
-    family = (processor, GENERIC_OF.get(processor))
+    family = (processor, generic_of.get(processor))
     settings: dict[str, set[str]] = {}
     for target in targets:
         for feature in target.features if target.processor in family else ():
@@ -37,11 +39,15 @@ def gpus_told_apart(processor: str, targets: Collection[Target]) -> list[Target]
     return sorted(gpus, key=lambda gpu: (len(gpu.features), gpu))
 
 
-def best_match(gpu: Target, targets: Collection[Target]) -> Target | None:
-    return next((target for target in gpu.accepted() if target in targets), None)
+def best_match(
+    gpu: Target, targets: Collection[Target], generic_of: Mapping[str, str] = GENERIC_OF
+) -> Target | None:
+    return next((target for target in gpu.accepted(generic_of) if target in targets), None)
 
 
-def route(code: Mapping[K, Mapping[Target, V]]) -> dict[str, dict[K, dict[Target, V]]]:
+def route(
+    code: Mapping[K, Mapping[Target, V]], generic_of: Mapping[str, str] = GENERIC_OF
+) -> dict[str, dict[K, dict[Target, V]]]:
     """From key -> target -> object, make one such table per processor.
 
     Each table stands alone, since a user may install no other.
@@ -51,8 +57,8 @@ def route(code: Mapping[K, Mapping[Target, V]]) -> dict[str, dict[K, dict[Target
     tables: dict[str, dict[K, dict[Target, V]]] = {}
     for processor in sort_names(target.processor for target in present):
         listed: dict[Target, dict[frozenset[Target], Target]] = {}
-        for gpu in gpus_told_apart(processor, present):
-            wanted = {mix: best for mix in mixes if (best := best_match(gpu, mix))}
+        for gpu in gpus_told_apart(processor, present, generic_of):
+            wanted = {mix: best for mix in mixes if (best := best_match(gpu, mix, generic_of))}
             reached = best_match(gpu, listed)
             if wanted != (listed[reached] if reached else {}):
                 listed[gpu] = wanted
@@ -64,15 +70,22 @@ def route(code: Mapping[K, Mapping[Target, V]]) -> dict[str, dict[K, dict[Target
     return tables
 
 
-def unplaced_processors(mixes: Collection[Collection[Target]]) -> Iterator[tuple[str, str]]:
-    """Yield each processor that we cannot place in a family, with a generic that it may hide."""
-    sets = {frozenset(target.processor for target in mix) for mix in mixes}
+def unplaced_processors(mixes: Collection[Collection[str]]) -> Iterator[tuple[str, str]]:
+    """Yield each processor that we cannot place in a family, with a generic that it may hide.
+
+    `mixes` has the processors of each wrapper or loose file.
+    """
+    sets = {frozenset(mix) for mix in mixes}
     for processor in sort_names(name for names in sets for name in names):
-        if processor in GPUS or "-" in processor:
+        if processor in GPUS or is_generic(processor):
             continue
-        major = f"{processor[:-2]}-"
+        major = f"{chip_of(processor)[:-2]}-"
         hidden = (
-            n for names in sets if processor not in names for n in names if n.startswith(major)
+            n
+            for names in sets
+            if processor not in names
+            for n in names
+            if n.startswith(major) and is_generic(n)
         )
         for generic in sort_names(hidden)[:1]:
             yield processor, generic

@@ -6,11 +6,10 @@ import sys
 
 import pytest
 
-from kpack_pkg.errors import KpackError
-from kpack_pkg.ops.offload import engine
-from kpack_pkg.ops.offload.engine import prepare
+from kpack_pkg.fs.transaction import session
+from kpack_pkg.ops.offload.engine import Job
 from kpack_pkg.ops.offload.request import Request
-from kpack_pkg.reporter import Reporter
+from kpack_pkg.reporter import Reporter, WarningLog
 from tests.support import forge
 from tests.support.stage import Stage
 from tests.support.tools import KPACK, ROOT, kpack, run, snapshot
@@ -26,17 +25,24 @@ def test_one_waits_for_the_other(stage):
     stage.check()
 
 
-def test_another_tree_that_shares_the_archives_loses_nothing(stage, build):
+@pytest.mark.parametrize("exists", [False, True])
+def test_another_tree_that_shares_the_device_trees_waits(stage, build, exists):
     other = Stage(build, stage.folder / "other")
     other.out = stage.out
     other.add(path="theirs")
     stage.add(path="ours")
-    request = Request(str(stage.tree), "pkg", device_prefix=f"{stage.out}/")
-    with prepare(request, Reporter()) as job:
-        other.offload("-d", stage.out)
-        with pytest.raises(KpackError, match="changed the archives"):
-            engine.run(job)
-    stage.succeeds("-d", stage.out)
+    if exists:
+        stage.out.mkdir()
+    request = Request(str(stage.tree), "pkg", device_prefix=f"{stage.out}/").checked()
+    command = [*KPACK, "offload", other.tree, "--name", "pkg", "-d", stage.out]
+    with session(request.tree, [request.device_prefix], Reporter()) as transaction:
+        job = Job(request, WarningLog(Reporter()))
+        second = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=ROOT)
+        assert f"waiting for another run on {stage.out}" in second.stderr.readline()
+        job.stage(transaction)
+    second.communicate()
+    assert second.returncode == 0
+    stage.check()
     other.check()
 
 

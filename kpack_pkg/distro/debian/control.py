@@ -1,4 +1,4 @@
-"""debian/control as lines, so that an edit keeps every comment and all the layout.
+"""debian/control. Deb822 reads the fields, and we keep the lines, so that an edit loses nothing.
 
 It is read as people save it: with a BOM, CRLF line ends, and any letter case.
 """
@@ -6,8 +6,12 @@ It is read as people save it: with a BOM, CRLF line ends, and any letter case.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import cast
+
+from debian.deb822 import Deb822
 
 from kpack_pkg.errors import FormatError, blame
 from kpack_pkg.fs.region import open_region
@@ -15,6 +19,15 @@ from kpack_pkg.fs.region import open_region
 CONTROL = "debian/control"
 _FIELD = re.compile(r"([^\s:#][^\s:]*)[ \t]*:")
 _BOM = "\ufeff"
+
+
+def fields_of(lines: Iterable[str]) -> Mapping[str, str]:
+    """One stanza. Its keys are found in any letter case."""
+    text = [line.encode("utf-8", "replace").decode() for line in lines]
+    return cast("Mapping[str, str]", Deb822(text))
+
+
+_cached_fields = lru_cache(maxsize=1 << 12)(fields_of)
 
 
 @dataclass(eq=False)
@@ -35,11 +48,13 @@ class Stanza:
     def _span(self, name: str) -> tuple[int, int] | None:
         return next(((a, b) for found, a, b in self._spans() if found == name.lower()), None)
 
+    @property
+    def fields(self) -> Mapping[str, str]:
+        return _cached_fields(tuple(self.lines))
+
     def get(self, name: str) -> str:
         """The value on one line; empty if the field is missing."""
-        start, stop = self._span(name) or (0, 0)
-        text = "".join(line for line in self.lines[start:stop] if not line.startswith("#"))
-        return " ".join(text.partition(":")[2].split())
+        return " ".join(self.fields.get(name, "").split())
 
     def set(self, name: str, value: str) -> None:
         """An empty value removes the field. A new one goes before the description."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from kpack_pkg.fs.atomic import write_text
+from kpack_pkg.fs.transaction import Transaction
 
 _CODE_OBJECT_TAGS = (
     "binary-from-other-architecture",
@@ -14,10 +14,10 @@ _CODE_OBJECT_TAGS = (
 )
 
 
-def excuse_code_objects(root: str, package: str) -> None:
+def excuse_code_objects(transaction: Transaction, root: str, package: str) -> None:
     path = f"{root}/usr/share/lintian/overrides/{package}"
     text = Path(path).read_text("utf-8", "surrogateescape") if os.path.exists(path) else ""
     lines = [f"{package}: {tag}\n" for tag in _CODE_OBJECT_TAGS if tag not in text]
     if lines:
         note = "# These ELF files are GPU code objects, which strip would damage.\n"
-        write_text(path, (text and text.rstrip("\n") + "\n") + note + "".join(lines), 0o644)
+        transaction.write(path, (text and text.rstrip("\n") + "\n") + note + "".join(lines))

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import codecs
+import os
 import re
 from typing import Any, Callable, NamedTuple
 
-from kpack_pkg.errors import FormatError, KpackError, blame
+from kpack_pkg.distro.debian.control import Control
+from kpack_pkg.distro.debian.relations import parse
+from kpack_pkg.errors import FormatError, KpackError, UsageError, blame
 from kpack_pkg.formats.archive import SCHEMES
 from kpack_pkg.fs.region import open_region
+from kpack_pkg.groups import UNDECLARED_CHOICES, parse_generics, parse_groups
 from kpack_pkg.ops.offload.request import LEVELS, Tuning
 
 _LINE = re.compile(r"\s*(?:--)?([A-Za-z][\w -]*?)\s*[:=]\s*(.*)")
 _ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^\s,;"'][^\s,;]*))?\s*([,;]?)""")
 _COMMENT = re.compile(r"""^((?:"[^"]*"|'[^']*'|.)*?)(?:(?:^|\s)#.*)?$""")
-_PACKAGE = r"[a-z0-9][a-z0-9+.-]+(?::[a-z0-9-]+)?"
-_VERSIONED = rf"\s*{_PACKAGE}\s*(?:\(\s*(?:<<|<=|=|>=|>>)\s*[\w.+~:${{}}-]+\s*\))?\s*"
-_RELATION = re.compile(rf"{_VERSIONED}(?:[|,]{_VERSIONED})*", re.ASCII)
+_MULTIARCH = "${DEB_HOST_MULTIARCH}"
 
 
 class Settings(NamedTuple):
@@ -28,6 +30,29 @@ class Settings(NamedTuple):
     drop_spirv: bool = False
     runtime_depends: str | None = None
     skip_empty: bool = False
+    bridge: str = "auto"
+    selectors: bool | None = None  # by default, where the bridge is attached
+    group: tuple[str, ...] = ()
+    undeclared: str = "error"
+    archive_dir: str | None = None
+    generic: tuple[str, ...] = ()
+    shard: tuple[str, ...] = ()
+
+    def expanded(self, multiarch: str) -> Settings:
+        """With debhelper's one substitution that paths need."""
+
+        def expand(path: str) -> str:
+            return path.replace(_MULTIARCH, multiarch)
+
+        folder = self.archive_dir and expand(self.archive_dir)
+        if folder and re.search(r"[$*?]", folder):
+            raise KpackError(f"Archive-Dir must name one folder; only {_MULTIARCH} is expanded")
+        return self._replace(
+            exclude=tuple(map(expand, self.exclude)),
+            loose_pattern=tuple(map(expand, self.loose_pattern)),
+            shard=tuple(map(expand, self.shard)),
+            archive_dir=folder,
+        )
 
     def overridden(self, flags: dict[str, Any]) -> Settings:
         """A list grows, as -X does throughout debhelper. Any other value is replaced."""
@@ -38,7 +63,9 @@ class Settings(NamedTuple):
 
 def parse_relation(text: str) -> str:
     relation = " ".join(text.split()).strip(", ")
-    if relation.lower() != "none" and not _RELATION.fullmatch(relation):
+    found = [item for choices in parse(relation) for item in choices]
+    is_relation = found and all(item.is_valid and item.name not in _SWITCHES for item in found)
+    if relation.lower() != "none" and not is_relation:
         raise FormatError(f"{text!r} is neither a relation such as 'libfoo1 (>= 7)' nor 'none'")
     return relation
 
@@ -58,19 +85,25 @@ def _items(text: str) -> tuple[str, ...]:
         match = _ITEM.match(text, at)
         if match is None or match.end() == at:
             raise FormatError("a quotation mark is not closed")
+        if match[3] in ("-", "."):  # as in YAML or a description; either would match any path
+            raise FormatError(f"'{match[3]}' is not an item; write each on a line of its own, bare")
         items.append(match[1] or match[2] or match[3])
         at = match.end()
     return tuple(filter(None, items))
 
 
-_SWITCH = _choice(
-    {
-        **dict.fromkeys(("yes", "true", "on", "1"), True),
-        **dict.fromkeys(("no", "false", "off", "0"), False),
-    },
-    "yes or no",
-)
-_LISTS = ("exclude", "loose_pattern")
+def _folder(text: str) -> str:
+    if not text:
+        raise FormatError("it names no folder")
+    return text
+
+
+_SWITCHES = {
+    **dict.fromkeys(("yes", "true", "on", "1"), True),
+    **dict.fromkeys(("no", "false", "off", "0"), False),
+}
+_SWITCH = _choice(_SWITCHES, "yes or no")
+_LISTS = ("exclude", "loose_pattern", "group", "generic", "shard")
 _SCALARS: dict[str, Callable[[str], Any]] = {
     "loose_files": _SWITCH,
     "drop_spirv": _SWITCH,
@@ -78,6 +111,13 @@ _SCALARS: dict[str, Callable[[str], Any]] = {
     "compression": _choice({name: name for name in SCHEMES}, "zstd or none"),
     "level": _choice({str(level): level for level in LEVELS}, "a level from 1 to 22"),
     "runtime_depends": parse_relation,
+    "selectors": _SWITCH,
+    "bridge": _choice(
+        {"auto": "auto", **{word: "yes" if on else "no" for word, on in _SWITCHES.items()}},
+        "auto, yes or no",
+    ),
+    "undeclared": _choice({name: name for name in UNDECLARED_CHOICES}, "error or all"),
+    "archive_dir": _folder,
 }
 
 
@@ -121,7 +161,13 @@ def parse_settings(text: str) -> Settings:
             value = _SCALARS[key](re.sub(r"""^(["'])(.*)\1$""", r"\2", joined))
             if values.setdefault(key, value) != value:
                 raise FormatError(f"{key.replace('_', '-')} was already given another value")
-    return Settings(**values)
+    settings = Settings(**values)
+    try:
+        parse_groups(settings.group)
+        parse_generics(settings.generic)
+    except UsageError as error:
+        raise FormatError(str(error)) from None
+    return settings
 
 
 def _continues(line: str, match: re.Match[str]) -> bool:
@@ -137,3 +183,10 @@ def read_settings(path: str) -> Settings:
             return parse_settings(data.decode("utf-16" if wide else "utf-8-sig", "surrogateescape"))
         except UnicodeError:
             raise KpackError("it is not valid text; save it as UTF-8") from None
+
+
+def settings_of(control: Control, host: str) -> Settings:
+    """Outside a build. As with debhelper, debian/kpack serves the first package."""
+    is_first = host == next(iter(control.packages), None)
+    paths = [f"debian/{host}.kpack", *(["debian/kpack"] if is_first else [])]
+    return next((read_settings(path) for path in paths if os.path.isfile(path)), Settings())

@@ -1,30 +1,41 @@
-"""dh_kpack: decide which hosts to split, refuse what would ship broken, and do it."""
+"""dh_kpack: decide which hosts to split, refuse what would ship broken, and change all or none."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from kpack_pkg.distro import guard, names, shelter
-from kpack_pkg.distro.debian import stanzas, workspace
+from kpack_pkg.distro import guard, names
+from kpack_pkg.distro.debian import relations, stanzas, workspace
 from kpack_pkg.distro.debian.control import CONTROL, Stanza
-from kpack_pkg.distro.debian.lintian import excuse_code_objects
 from kpack_pkg.distro.debian.settings import Settings
+from kpack_pkg.distro.debian.staging import Host, stage_host
 from kpack_pkg.distro.debian.workspace import Build, Split
-from kpack_pkg.errors import KpackError, shown
-from kpack_pkg.ops.offload.engine import Job, prepare, run
+from kpack_pkg.distro.packages import Declared, PackageSet, check_declared, found_packages
+from kpack_pkg.errors import KpackError, UsageError, blame
+from kpack_pkg.fs.transaction import session
+from kpack_pkg.groups import ALL, Grouping, merge_groups, parse_generics, parse_groups
+from kpack_pkg.ops.offload.engine import Job
 from kpack_pkg.ops.offload.outcome import Outcome
-from kpack_pkg.ops.offload.request import Cures, Request, Tuning, not_containing
-from kpack_pkg.reporter import Reporter
+from kpack_pkg.ops.offload.request import Cures, Request, Tuning, archive_place
+from kpack_pkg.ops.offload.selection import Selection, pieces
+from kpack_pkg.reporter import Reporter, WarningLog
 from kpack_pkg.store.loose import LooseRules
-from kpack_pkg.targets import processors_among, sort_names
 
 _RUNTIME_CURE = (
     "pass dh_kpack --runtime-depends=RELATION to depend on a runtime that can, "
     "or --runtime-depends=none to build without that"
 )
+_CURES = Cures(
+    exclude="exclude it with dh_kpack -X to ship it as it is",
+    reinstall="run debian/rules clean, and build again",
+    other_place="run debian/rules clean, and build again",
+    too_large="spread the binaries over more packages, or pass dh_kpack --compression=none",
+    generic="dh_kpack --generic={}",
+)
+
+Own = Mapping[str, Stanza]  # a host's device stanzas, by suffix
 
 
 class Options(NamedTuple):
@@ -34,50 +45,47 @@ class Options(NamedTuple):
     in_sequence: bool  # dh_kpack_restore will run
 
 
-class _Host(NamedTuple):
-    split: Split
-    job: Job
-
-
 def split_packages(build: Build, options: Options, reporter: Reporter) -> dict[str, Outcome]:
+    _refuse_orphans(build)
     declared = stanzas.declared(build.control)
     generated = {stanza.get("Package") for own in declared.values() for stanza in own.values()}
-    selected = [name for name in build.trees if name not in generated]
-    if _disabled(build):
+    selected = [
+        name
+        for name, tree in build.trees.items()
+        if name not in generated and (name in declared or os.path.isdir(tree))
+    ]
+    is_off = _disabled(build)
+    if is_off:
         reporter.note("nokpack is set, so the packages stay fat")
-        for name in selected if not options.dry_run else ():
-            unwanted = [names.package(name, suffix) for suffix in declared.get(name, ())]
-            _record(Split(name, build.trees[name], [], True, {}, unwanted), ())
-        return {}
-    with ExitStack() as locks:
+    trees = [os.path.join(os.path.realpath(build.trees[name]), "") for name in selected]
+    with session(os.path.realpath("debian"), trees, reporter, options.dry_run) as transaction:
         hosts = []
         for name in selected:
-            if not os.path.isdir(build.trees[name]) and name not in declared:
-                continue
-            request = _request(build, options, name, name in declared)
-            if declared and name not in declared:
-                _note_left_fat(request, reporter)
-                continue
             if not options.dry_run and (earlier := workspace.load_split(name)):
                 earlier.unshelter()  # a second run must see what the first put aside
-            job = locks.enter_context(prepare(request, reporter, options.dry_run))
-            hosts.append(_Host(_approve(build, options, name, declared.get(name), job), job))
-        # Only now that every host has passed does anything change.
-        if options.dry_run:
-            outcomes = {host.split.host: host.job.outcome(False) for host in hosts}
-        else:
-            outcomes = {host.split.host: _carry_out(host, options) for host in hosts}
-    commands = [
-        stanzas.declare_command(split.host, split.processors)
-        for split, _ in hosts
-        if split.processors and not split.declared
-    ]
-    if commands:
-        reporter.note(
-            "the device packages are made during this build; an official archive needs them "
-            f"declared in {CONTROL}, so run: {'; '.join(commands)}"
+            own, log = declared.get(name, {}), WarningLog(reporter, f"{name}: ")
+            if is_off or _stays_fat(build, options, name, bool(declared) and not own, reporter):
+                unwanted = [names.package(name, suffix) for suffix in own]
+                hosts.append(Host(Split(PackageSet(name), build.trees[name], True, {}, unwanted)))
+                continue
+            with blame(name):
+                job = Job(_request(build, options, name, own), log)
+            hosts.append(_approve(build, options.settings[name], own, job))
+        jobs = [host.job for host in hosts if host.job]
+        _warn_of_idle_patterns(jobs, reporter)
+        for host in hosts if not options.dry_run else ():
+            with blame(host.split.host):
+                stage_host(transaction, host, options.in_sequence)
+    _advise_declaring(hosts, reporter)
+    return {job.request.name: job.outcome(written=not options.dry_run) for job in jobs}
+
+
+def _refuse_orphans(build: Build) -> None:
+    for host, own in stanzas.orphans(build.control).items():
+        raise KpackError(
+            f"{CONTROL} declares {own[0].get('Package')}, but no longer its host {host}, so it "
+            f"would ship empty; run: kpack-pkg control --package {host} --remove"
         )
-    return outcomes
 
 
 def _disabled(build: Build) -> bool:
@@ -86,91 +94,122 @@ def _disabled(build: Build) -> bool:
     return not switches.isdisjoint(words.replace(",", " ").split())
 
 
-def _request(build: Build, options: Options, host: str, declared: bool) -> Request:
-    settings, tree = options.settings[host], build.trees[host]
+def _request(build: Build, options: Options, host: str, own: Own) -> Request:
+    settings, tree = options.settings[host].expanded(build.multiarch), build.trees[host]
+    try:
+        groups = merge_groups(
+            [*stanzas.groups_of(own).items(), *parse_groups(settings.group).items()]
+        )
+    except UsageError as error:
+        raise KpackError(f"{error}; make {CONTROL} and the settings agree") from None
+    built = [suffix for suffix in own if names.package(host, suffix) in build.buildable]
+    others = (name for name in build.buildable if name != host and not _is_generated(build, name))
+    archive_dir, absolute_under = archive_place(settings.archive_dir, f"usr/lib/{build.multiarch}")
     return Request(
         tree,
         host,
         Tuning(settings.compression, settings.level, options.jobs, settings.drop_spirv),
-        f"usr/lib/{build.multiarch}/kpack",
-        workspace.device_prefix(host, declared),
-        not_containing(settings.exclude, os.path.join(tree, "")),
+        archive_dir,
+        workspace.device_prefix(host, bool(own)),
+        Selection(pieces(settings.exclude, os.path.join(tree, ""))),
         LooseRules(settings.loose_pattern, settings.loose_files),
-        installed_at_root=True,
-        cures=Cures(
-            exclude="exclude it with dh_kpack -X to ship it as it is",
-            other_place="clean the build tree, and build again",
-            too_large="spread the binaries over more packages, or use --compression none",
-        ),
-    )
+        moves_host_binaries=options.in_sequence,  # else nothing would strip them first
+        absolute_under=absolute_under,
+        bridge=guard.bridge_mode(settings.bridge, settings.runtime_depends),
+        generics=parse_generics(settings.generic),
+        grouping=Grouping(groups, built if own and settings.undeclared == "all" else None),
+        siblings=sorted(filter(os.path.isdir, map(build.tree, others))),
+        shards=settings.shard,
+        cures=_CURES,
+    ).checked()
 
 
-def _note_left_fat(request: Request, reporter: Reporter) -> None:
+def _is_generated(build: Build, name: str) -> bool:
+    owned = stanzas.declared(build.control).values()
+    return any(stanza.get("Package") == name for own in owned for stanza in own.values())
+
+
+def _stays_fat(
+    build: Build, options: Options, host: str, is_undeclared: bool, reporter: Reporter
+) -> bool:
+    """Whether this package is not ours to split. If it has device code, say why not."""
+    is_udeb = stanzas.is_udeb(build.control.packages[host])
+    if not (is_udeb or is_undeclared):
+        return False
     try:
-        with prepare(request, Reporter(), dry_run=True) as job:
-            processors = list(job.plan.devices)
+        request = _request(build, options, host, {})._replace(bridge="no", shards=())
+        processors = list(Job(request, WarningLog(Reporter())).plan.devices)
     except KpackError as error:  # we were not going to touch this package
-        reporter.note(f"{request.name} is left as it is, and could not be inspected: {error}")
-        return
-    if processors:
+        reporter.note(f"{host} is left as it is, and could not be inspected: {error}")
+        return True
+    if processors and is_udeb:
+        reporter.note(f"{host} stays fat, as the installer cannot load ordinary packages")
+    elif processors:
         reporter.note(
-            f"{request.name} stays fat, as {CONTROL} declares no device packages for it; "
-            f"to split it, run: {stanzas.declare_command(request.name, processors)}"
+            f"{host} stays fat, as {CONTROL} declares no device packages for it; to split it, "
+            f"run: {stanzas.declare_command(host, processors, request.grouping.groups)}"
         )
+    return True
 
 
-def _approve(
-    build: Build, options: Options, host: str, own: dict[str, Stanza] | None, job: Job
-) -> Split:
-    settings, devices = options.settings[host], job.plan.devices
-    withdrawn = list(_check_declared(build, settings, host, own, job)) if own else []
-    found = {}
-    if devices:
-        runtime = guard.relation_of(settings.runtime_depends)
-        found = stanzas.relations(host, list(devices.values()), runtime)
-        _check_substvars(build, found, job)
-        guard.check_runtime(job, settings.runtime_depends, _RUNTIME_CURE)
-    return Split(host, build.trees[host], list(devices), bool(own), found, withdrawn)
+def _approve(build: Build, settings: Settings, own: Own, job: Job) -> Host:
+    packages = found_packages(job.plan, guard.relation_of(settings.runtime_depends))
+    host = packages.host
+    withdrawn = _check_declared(build, settings, packages, own, job) if own else []
+    for name in map(packages.name, packages.suffixes) if not own else ():
+        if name in build.control.packages:
+            raise KpackError(f"{CONTROL} has a package {name} of its own; rename the group")
+    selectors = packages.bridge if settings.selectors is None else settings.selectors
+    rendered = relations.render(packages, build.control.packages[host], selectors)
+    _check_substvars(build, rendered, packages.name(ALL), job)
+    with blame(host):
+        if packages.devices:
+            guard.check_runtime(job, settings.runtime_depends, _RUNTIME_CURE)
+        bridge = guard.find_bridge(job, names.DEBIAN_BRIDGE, _RUNTIME_CURE)
+    return Host(Split(packages, build.trees[host], bool(own), rendered, withdrawn), job, bridge)
 
 
 def _check_declared(
-    build: Build, settings: Settings, host: str, own: dict[str, Stanza], job: Job
-) -> Iterator[str]:
-    """Raise unless packages and code match. Yield the packages that are to be left out."""
-    devices = job.plan.devices
-    built = [suffix for suffix in own if names.package(host, suffix) in build.buildable]
-    for suffix in [*devices, names.ALL] if devices else ():
-        if suffix not in built:
-            user = devices.get(suffix) or next(iter(devices.values()))
-            raise KpackError(
-                f"{shown(user.first_user)} has code for {user.processor}, but {CONTROL} declares "
-                f"no {names.package(host, suffix)}{' for this build' * (suffix in own)}; "
-                f"run: {stanzas.declare_command(host, [*own, *devices])}"
-            )
-    for suffix in sort_names(built):
-        name = names.package(host, suffix)
-        if suffix in devices or (suffix == names.ALL and devices):
-            continue
-        passed_over = name not in build.trees and names.package(host, names.ALL) in build.trees
-        if not settings.skip_empty and not passed_over:  # with -N
-            if suffix == names.ALL and processors_among(built):
-                continue  # a processor's package makes the clearer message
-            cure = f"run: {stanzas.declare_command(host, devices)}" if devices else "remove it"
-            raise KpackError(
-                f"{CONTROL} declares {name}, but {host} has no code for it, so it would ship "
-                f"empty; pass dh_kpack --skip-empty to leave it out of this build, or {cure}"
-            )
+    build: Build, settings: Settings, packages: PackageSet, own: Own, job: Job
+) -> list[str]:
+    """Raise unless packages and code match. Return the packages that are to be left out."""
+    host, groups = packages.host, job.request.grouping.groups
+    built = [suffix for suffix in own if packages.name(suffix) in build.buildable]
+
+    def to_drop(_: str) -> str:
+        command = stanzas.declare_command(host, packages.processors, groups)
+        cure = f"run: {command}" if packages.devices else "remove it"
+        return f"pass dh_kpack --skip-empty to leave it out of this build, or {cure}"
+
+    def may_be_empty(suffix: str) -> bool:
+        passed_over = packages.name(suffix) not in build.trees and packages.name(ALL) in build.trees
+        return settings.skip_empty or passed_over  # with -N
+
+    declared = Declared(
+        f"{CONTROL}{', for this build,' * (len(built) < len(own))}",
+        built,
+        None,
+        lambda found: (
+            f"run: {stanzas.declare_command(host, [*stanzas.processors_of(own), *found], groups)}"
+        ),
+        to_drop,
+    )
+    empty = list(map(packages.name, check_declared(packages, declared, may_be_empty)))
+    for name in empty:
         job.log.note(f"{name} gets no code, and is left out of this build")
-        yield name
+    return empty
 
 
-def _check_substvars(build: Build, relations: dict[str, stanzas.Relations], job: Job) -> None:
+def _check_substvars(
+    build: Build, rendered: Mapping[str, relations.Relations], everything: str, job: Job
+) -> None:
     if build.compat >= 14:  # which applies them whether they are named or not
         return
     packages = build.control.packages
-    for name in filter(packages.__contains__, relations):
-        used = [key for key, items in relations[name].items() if items]
-        for key in stanzas.missing_substvars(packages[name], used):
+    for name in filter(packages.__contains__, rendered):
+        # dh_kpack_builddeb gives H-gfx-all the further fields that it needs to hold code.
+        fields = stanzas.fields_of(ALL) if name == everything else rendered[name]
+        for key in stanzas.missing_substvars(packages[name], filter(rendered[name].get, fields)):
             cure = f"add ${{misc:{key}}} to its {key} field in {CONTROL}"
             if key not in stanzas.ESSENTIAL_FIELDS:
                 job.log.warn(
@@ -180,31 +219,24 @@ def _check_substvars(build: Build, relations: dict[str, stanzas.Relations], job:
             raise KpackError(f"{name} would ship without the {key} that the split needs; {cure}")
 
 
-def _carry_out(host: _Host, options: Options) -> Outcome:
-    split, job = host
-    outcome = run(job)
-    for processor, device in job.plan.devices.items():
-        root = split.root(processor)
-        objects = shelter.settle_loose_files(root, device.loose)
-        if objects:
-            excuse_code_objects(root, names.package(split.host, processor))
-        if split.declared and options.in_sequence:
-            shelter.move_files(root, workspace.shelter(split.host, processor), objects)
-        elif split.declared and objects:
-            job.log.warn(
-                "without `dh --with kpack`, nothing keeps dh_strip from damaging the loose "
-                "code objects in the device packages; keep it off those with -N"
-            )
-    _record(split, sort_names(t for device in job.plan.devices.values() for t in device.targets))
-    return outcome
+def _warn_of_idle_patterns(jobs: list[Job], reporter: Reporter) -> None:
+    remarks = [job.plan.survey.remarks for job in jobs]
+    used = {pattern for item in remarks for pattern in item.used}
+    always = os.environ.get("DH_ALWAYS_EXCLUDE", "").split(":")
+    idle = {pattern: text for item in remarks for pattern, text in item.idle.items()}
+    for (kind, item), text in idle.items():
+        if (kind, item) not in used and item not in always:
+            reporter.warn(text)
 
 
-def _record(split: Split, targets: tuple[str, ...]) -> None:
-    for name, relations in split.relations.items():
-        if split.declared or name == split.host:
-            workspace.add_relations(workspace.substvars_file(name), relations)
-    for name in split.withdrawn:
-        empty = dict.fromkeys(stanzas.DEVICE_FIELDS, ())
-        workspace.add_relations(workspace.substvars_file(name), empty)
-    workspace.offer_targets(split.host, targets)
-    split.save()
+def _advise_declaring(hosts: list[Host], reporter: Reporter) -> None:
+    commands = [
+        stanzas.declare_command(split.host, split.packages.processors, job.request.grouping.groups)
+        for split, job in ((host.split, host.job) for host in hosts)
+        if job and split.packages.devices and not split.declared
+    ]
+    if commands:
+        reporter.note(
+            "the device packages are made during this build; an official archive needs them "
+            f"declared in {CONTROL}, so run: {'; '.join(commands)}"
+        )

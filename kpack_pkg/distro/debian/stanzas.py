@@ -1,25 +1,25 @@
-"""The stanzas and relations of a host's device packages."""
+"""The stanzas of a host's device packages in debian/control."""
 
 from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kpack_pkg.distro import names
 from kpack_pkg.distro.debian.control import Control, Stanza
 from kpack_pkg.errors import KpackError, shown
-from kpack_pkg.ops.offload.devices import Device
-from kpack_pkg.targets import sort_names
+from kpack_pkg.groups import ALL, Grouping, merge_groups
+from kpack_pkg.targets import is_real_processor, parse_processors, sort_names
 
-OWNER_FIELD = "X-Kpack-Host"
-VERSION = "${binary:Version}"
+OWNER_FIELD, MEMBERS_FIELD = "X-Kpack-Host", "X-Kpack-Processors"
 DEVICE_FIELDS = ("Depends", "Provides", "Breaks", "Conflicts", "Replaces")
 ESSENTIAL_FIELDS = ("Depends", "Provides", "Breaks", "Replaces")
+SOURCE_FIELDS = ("Built-Using", "Static-Built-Using")
 _INHERITED = ("Architecture", "Multi-Arch", "Build-Profiles")
 _NOKPACK = re.compile(r"!((?:pkg\.[a-z0-9.+-]+\.)?nokpack)\b")
 
-Relations = dict[str, list[str]]
+Groups = Mapping[str, tuple[str, ...]]
 
 
 def declared(control: Control) -> dict[str, dict[str, Stanza]]:
@@ -27,26 +27,53 @@ def declared(control: Control) -> dict[str, dict[str, Stanza]]:
     packages = control.packages
     found: dict[str, dict[str, Stanza]] = {}
     for name, stanza in packages.items():
-        parts = names.split_package(name)
+        owner = stanza.get(OWNER_FIELD)
+        is_marked = owner in packages and name.startswith(f"{owner}-")
+        parts = (owner, name.removeprefix(f"{owner}-")) if is_marked else names.split_package(name)
         if parts and parts[0] in packages:
             found.setdefault(parts[0], {})[parts[1]] = stanza
     return found
 
 
-def declare_command(host: str, processors: Iterable[str]) -> str:
-    arches = ",".join(sort_names(set(processors) - {names.ALL}))
-    return shlex.join(["kpack-pkg", "control", "--package", host, "--arches", arches])
+def orphans(control: Control) -> dict[str, list[Stanza]]:
+    """host -> the stanzas that we wrote for it, where that host has since gone."""
+    packages = control.packages
+    used = [stanza for own in declared(control).values() for stanza in own.values()]
+    found: dict[str, list[Stanza]] = {}
+    for stanza in packages.values():
+        owner = stanza.get(OWNER_FIELD)
+        if owner and owner not in packages and stanza not in used:
+            found.setdefault(owner, []).append(stanza)
+    return found
+
+
+def groups_of(own: Mapping[str, Stanza]) -> Groups:
+    listed = {suffix: stanza.get(MEMBERS_FIELD) for suffix, stanza in own.items()}
+    return merge_groups((name, parse_processors(text)) for name, text in listed.items() if text)
+
+
+def processors_of(own: Mapping[str, Stanza]) -> tuple[str, ...]:
+    members = (member for group in groups_of(own).values() for member in group)
+    return sort_names([*filter(is_real_processor, own), *members])
+
+
+def declare_command(host: str, processors: Iterable[str], groups: Groups) -> str:
+    wanted = sort_names(processors)
+    words = ["kpack-pkg", "control", "--package", host, "--arches", ",".join(wanted)]
+    for name, members in groups.items():
+        words += ["--group", f"{name}={','.join(members)}"] if set(members) & set(wanted) else []
+    return shlex.join(words)
 
 
 def fields_of(suffix: str) -> Sequence[str]:
-    return DEVICE_FIELDS[:1] if suffix == names.ALL else DEVICE_FIELDS
+    return ("Depends",) if suffix == ALL else DEVICE_FIELDS
 
 
-def new_stanza(host: Stanza, suffix: str) -> list[str]:
+def new_stanza(host: Stanza, suffix: str, copied: Sequence[str] = ()) -> list[str]:
     name = host.get("Package")
     return [
         f"Package: {names.package(name, suffix)}",
-        *(f"{key}: {host.get(key)}" for key in (*_INHERITED, "Section") if host.get(key)),
+        *(f"{key}: {host.get(key)}" for key in (*_INHERITED, "Section", *copied) if host.get(key)),
         *(f"{key}: ${{misc:{key}}}" for key in fields_of(suffix)),
         f"{OWNER_FIELD}: {name}",
         f"Description: {names.summary(name, suffix)}",
@@ -54,30 +81,52 @@ def new_stanza(host: Stanza, suffix: str) -> list[str]:
     ]
 
 
-def declare(control: Control, host_name: str, processors: Sequence[str]) -> Iterator[str]:
-    """Make `control` declare these processors for the host. Yields what it cannot mend."""
-    host = control.packages.get(host_name)
-    if host is None:
+def is_udeb(stanza: Stanza) -> bool:
+    return any(stanza.get(f"{prefix}Package-Type") == "udeb" for prefix in ("", "XC-", "X-"))
+
+
+def host_stanza(control: Control, name: str) -> Stanza:
+    if name not in control.packages:
         raise KpackError(
-            f"it has no package {shown(host_name)}; "
+            f"it has no package {shown(name)}; "
             f"it has: {shown(', '.join(control.packages)) or 'none'}"
         )
+    return control.packages[name]
+
+
+def withdraw(control: Control, stanzas: Iterable[Stanza]) -> Iterator[str]:
+    """Remove those that we wrote. Yields a warning for each of the others."""
+    for stanza in stanzas:
+        if stanza.get(OWNER_FIELD):
+            control.remove(stanza)
+        else:
+            yield f"{stanza.get('Package')} was written by hand, so it stays; remove it"
+
+
+def declare(
+    control: Control, host_name: str, processors: Sequence[str], groups: Groups
+) -> Iterator[str]:
+    """Make `control` declare these processors for the host. Yields what it cannot mend."""
+    host = host_stanza(control, host_name)
     if host.get("Architecture") in ("all", ""):
         raise KpackError(
             f"{host_name} is not architecture-dependent, so it has no binaries to split"
         )
+    if is_udeb(host):
+        raise KpackError(f"{host_name} is a udeb, which is never split")
     present = declared(control).get(host_name, {})
-    wanted = [names.ALL, *processors]
-    for suffix in sorted(present.keys() - wanted):
-        if present[suffix].get(OWNER_FIELD):
-            control.remove(present[suffix])
-        else:
-            yield f"{names.package(host_name, suffix)} was written by hand, so it stays; remove it"
+    wanted = [ALL, *dict.fromkeys(map(Grouping(groups).suffix, processors))]
+    yield from withdraw(control, (present[name] for name in sorted(present.keys() - wanted)))
     previous = host
     for suffix in wanted:
-        stanza = present.get(suffix) or control.insert(new_stanza(host, suffix), previous)
+        name = names.package(host_name, suffix)
+        if suffix not in present and name in control.packages:
+            raise KpackError(f"it has a package {name} of its own; give the group another name")
+        stanza = present.get(suffix)
+        stanza = stanza or control.insert(new_stanza(host, suffix, SOURCE_FIELDS), previous)
         for key in _INHERITED:
             stanza.set(key, _profiles(control, host) if key == "Build-Profiles" else host.get(key))
+        stanza.set(MEMBERS_FIELD, " ".join(groups.get(suffix, ())))
         for key in missing_substvars(stanza, fields_of(suffix)):
             stanza.set(
                 key, ", ".join(filter(None, (stanza.get(key).rstrip(", "), f"${{misc:{key}}}")))
@@ -99,27 +148,3 @@ def _profiles(control: Control, host: Stanza) -> str:
 
 def missing_substvars(stanza: Stanza, fields: Iterable[str]) -> list[str]:
     return [key for key in fields if f"${{misc:{key}}}" not in stanza.get(key)]
-
-
-def relations(host: str, devices: Sequence[Device], runtime: Sequence[str]) -> dict[str, Relations]:
-    """package -> field -> relations. docs/debian.md says why each is there."""
-
-    def exact(suffix: str) -> str:
-        return f"{names.package(host, suffix)} (= {VERSION})"
-
-    older, newer = f"{host} (<< {VERSION})", f"{host} (>> {VERSION})"
-    found = {
-        host: {"Depends": [f"{exact(names.ALL)} | {exact(names.ANY)}", *runtime]},
-        names.package(host, names.ALL): {"Depends": [exact(d.processor) for d in devices]},
-    }
-    for device in devices:
-        found[names.package(host, device.processor)] = {
-            "Depends": [exact(device.needs)] if device.needs else [],
-            "Provides": [exact(names.ANY)],
-            "Breaks": [older, newer],
-            # With Replaces alone, a downgrade to the fat package can unpack it first,
-            # and the moved files then vanish with this package.
-            "Conflicts": [older] if device.loose else [],
-            "Replaces": [older] if device.loose else [],
-        }
-    return found

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from debian.substvars import Substvars
-
-from kpack_pkg.distro import names
 from kpack_pkg.distro.debian.control import Control
+from kpack_pkg.distro.debian.relations import Relations
+from kpack_pkg.distro.packages import PackageSet
 from kpack_pkg.distro.shelter import bring_back
-from kpack_pkg.fs.atomic import write_text
+
+HOST = "host"  # in place of a suffix
 
 
 class Build(NamedTuple):
@@ -25,38 +25,48 @@ class Build(NamedTuple):
     multiarch: str
     destdir: str
 
+    def tree(self, package: str) -> str:
+        return self.trees.get(package, f"debian/{package}")
+
 
 class Split(NamedTuple):
-    """What dh_kpack did with a host."""
+    """What dh_kpack did with one package, even if that was nothing."""
 
-    host: str
+    packages: PackageSet
     tree: str
-    processors: list[str]
     declared: bool
-    relations: dict[str, dict[str, list[str]]]  # package -> field -> relations
-    withdrawn: list[str]  # declared packages that must not ship
+    relations: Mapping[str, Relations] = {}  # by package
+    withdrawn: Sequence[str] = ()  # declared packages that get no code
+    late: Mapping[str, str] = {}  # host libraries that move once they are stripped -> suffix
 
     @property
-    def suffixes(self) -> list[str]:
-        return [names.ALL, *self.processors] if self.processors else []
+    def host(self) -> str:
+        return self.packages.host
 
     def root(self, suffix: str) -> str:
-        return device_prefix(self.host, self.declared) + suffix
+        return self.tree if suffix == HOST else device_prefix(self.host, self.declared) + suffix
+
+    def shelter(self, suffix: str) -> str:
+        return f"{folder(self.host)}/sheltered/{'' if suffix == HOST else 'for-'}{suffix}"
 
     def unshelter(self) -> None:
-        for processor in self.processors:
-            bring_back(shelter(self.host, processor), self.root(processor))
+        for suffix in (HOST, *self.packages.devices):
+            bring_back(self.shelter(suffix), self.root(suffix))
 
-    def save(self) -> None:
-        write_text(f"{folder(self.host)}/split.json", json.dumps(self._asdict()))
+    def to_text(self) -> str:
+        return json.dumps({**self._asdict(), "packages": self.packages.to_json()})
 
 
 def folder(host: str) -> str:
     return f"debian/.debhelper/generated/{host}/kpack"  # dh_prep and dh_clean remove it
 
 
-def shelter(host: str, processor: str) -> str:
-    return f"{folder(host)}/sheltered/{processor}"
+def record_file(host: str) -> str:
+    return f"{folder(host)}/record.json"
+
+
+def bridge_link(host: str) -> str:
+    return f"debian/{host}.kpack-bridge.debhelper"  # they remove this too
 
 
 def device_prefix(host: str, declared: bool) -> str:
@@ -64,34 +74,12 @@ def device_prefix(host: str, declared: bool) -> str:
 
 
 def load_split(host: str) -> Split | None:
-    try:
-        with open(f"{folder(host)}/split.json", encoding="utf-8") as file:
-            return Split(**json.load(file))
-    except FileNotFoundError:
+    if not os.path.exists(record_file(host)):
         return None
+    with open(record_file(host), encoding="utf-8") as file:
+        fields = json.load(file)
+    return Split(**{**fields, "packages": PackageSet.from_json(fields["packages"])})
 
 
-def substvars_file(package: str) -> str:
-    return f"debian/{package}.substvars"
-
-
-def add_relations(path: str, relations: Mapping[str, Iterable[str]]) -> None:
-    with Substvars.load_from_path(path, missing_ok=True) as substvars:
-        for key, items in relations.items():
-            substvars.setdefault(f"misc:{key}", "")  # dpkg warns of one that is not defined
-            for item in items:
-                substvars.add_dependency(f"misc:{key}", item)
-            substvars.as_substvar[f"misc:{key}"].assignment_operator = "=" if items else "?="
-
-
-def drop_dependency(package: str, on: str) -> None:
-    if os.path.exists(substvars_file(package)):
-        with Substvars.load_from_path(substvars_file(package)) as substvars:
-            items = map(str.strip, substvars.get("misc:Depends", "").split(","))
-            substvars["misc:Depends"] = ", ".join(i for i in items if i.partition(" ")[0] != on)
-
-
-def offer_targets(package: str, targets: Iterable[str]) -> None:
-    with Substvars.load_from_path(substvars_file(package), missing_ok=True) as substvars:
-        substvars["kpack:Targets"] = " ".join(targets)
-        substvars.as_substvar["kpack:Targets"].assignment_operator = "?="  # it may go unused
+def load_splits(build: Build) -> list[Split]:
+    return list(filter(None, map(load_split, build.trees)))

@@ -6,71 +6,105 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from kpack_pkg.distro import names
-from kpack_pkg.distro.rpm.install import Split, load_splits
-from kpack_pkg.errors import KpackError, blame, shown
-from kpack_pkg.formats.rpm_header import Package, read_package
-from kpack_pkg.fs.region import open_region
+from kpack_pkg.distro.finished import Finished, Package, Wanted, unrequired
+from kpack_pkg.distro.rpm.query import relations_of
+from kpack_pkg.distro.rpm.record import Split, load_splits
+from kpack_pkg.distro.unpack import unpacked
+from kpack_pkg.errors import KpackError
+from kpack_pkg.formats.marker import PLACEHOLDER
+from kpack_pkg.groups import ALL
+from kpack_pkg.reporter import Reporter
+
+_CURES = {
+    "unbuilt": "name the host with -n in each kpack macro, and give it a %files section. "
+    "On rpm 4.19, generated subpackages also need %setup in %prep",
+    "archive": "narrow the glob in its %files, or add: %exclude {folder}",
+    "loose": "move its %files section below %kpack_offload",
+}
+_DEBUG = re.compile(r".*-debug(info|source)-[^-]+-[^-]+\.rpm")
 
 
-def check_packages(state: str, paths: Sequence[str], partial: bool) -> None:
+def check_packages(state: str, words: Sequence[str], partial: bool) -> None:
     """Raise on the first fault, and delete the packages so that nobody ships them.
 
     With `partial`, the build has more packages than these.
     """
-    packages = {}
-    for path in paths:
-        with blame(path):
-            package = read_package(open_region(path))
-        packages[package.name] = package
-    for split in load_splits(state):
-        for fault in _faults(split, packages, partial):
-            for path in paths:
-                os.unlink(path)
-            raise KpackError(fault)
+    paths = list(_rejoined(words))
+    wanted = [path for path in paths if not _DEBUG.fullmatch(os.path.basename(path))]
+    try:
+        with unpacked(wanted, folder=state if os.path.isdir(state) else None) as packages:
+            relations = {p.name: relations_of(path) for p, path in zip(packages, wanted)}
+            faults = _faults(Finished(packages, Reporter()), load_splits(state), relations, partial)
+            if fault := next(faults, None):
+                raise KpackError(fault)
+    except KpackError:
+        for path in filter(os.path.isfile, paths):
+            os.unlink(path)
+        raise
 
 
-def _faults(split: Split, packages: dict[str, Package], partial: bool) -> Iterator[str]:
-    host = split.host
-    code = {**split.archives, **split.loose}
-    suffixes = dict.fromkeys((names.ALL, *code.values()))
-    for name in (host, *(names.package(host, suffix) for suffix in suffixes)):
-        if name not in packages and not partial:
-            yield f"the spec builds no package {name}; name the host with -n in each kpack macro"
-        if name in packages and packages[name].version != split.version:
-            yield f"{name} must have the main package's Epoch, Version and Release"
-    for path, processor in code.items():
-        rightful = names.package(host, processor)
-        for package in packages.values():
-            if (path in package.files) == (package.name == rightful):
-                continue
-            if package.name == rightful:
-                yield f"/{shown(path)} is missing from {rightful}; leave it in the build root"
-                continue
-            cure = (
-                f"narrow the glob in its %files, or add: %exclude /{os.path.dirname(path)}"
-                if path in split.archives
-                else "move its %files section below %kpack_offload"
-            )
-            yield f"{package.name} would take /{shown(path)}, which belongs to {rightful}; {cure}"
-    for package in packages.values():
-        missing = [item for item in split.requires if not _requires(package, item)]
-        if missing and package.name == host:
-            yield (
-                f"{host} lacks 'Requires: {missing[0]}'; put %kpack_requires in its preamble, "
-                "below the definitions of %kpack_arches and %kpack_runtime_requires"
-            )
-        for path in package.files.intersection(split.binaries):
-            if missing and package.name != host and not _requires(package, host):
+def _rejoined(words: Sequence[str]) -> Iterator[str]:
+    """rpm hands the names to the shell unquoted, which splits them at their spaces."""
+    pending: list[str] = []
+    for word in words:
+        pending.append(word)
+        if os.path.isfile(" ".join(pending)):
+            yield " ".join(pending)
+            pending = []
+    yield from filter(None, [" ".join(pending)])
+
+
+def _faults(
+    finished: Finished, splits: list[Split], relations: dict[str, list[str]], partial: bool
+) -> Iterator[str]:
+    for split in splits:
+        packages, host = split.packages, split.packages.host
+        yield from finished.misplaced(packages, _CURES, partial)
+        for built in finished.packages:
+            is_ours = built.name in (host, *map(packages.name, packages.suffixes))
+            if is_ours and packages.devices and built.version != split.version.removeprefix("0:"):
+                yield f"{built.name} must have the main package's Epoch, Version and Release"
+        for item in split.requires if host in relations else ():
+            if not _has(relations[host], item):
                 yield (
-                    f"{package.name} has /{shown(path)}, whose GPU code went to the packages of "
-                    f"{host}; make it require {host}, or give it a %kpack_offload -n of its own"
+                    f"{host} lacks 'Requires: {item}'; put %kpack_requires in its preamble, "
+                    "below the definitions of %kpack_arches and the other settings"
                 )
+    if partial:
+        yield from _lone_package_faults(finished, splits)
+    else:
+        yield from finished.faults([path for split in splits for path in split.packages.left_alone])
 
 
-def _requires(package: Package, relation: str) -> bool:
+def _has(relations: list[str], wanted: str) -> bool:
     """rpm keeps a rich relation as it was written, and takes a plain one apart."""
-    if relation.startswith("("):
-        return relation.split() in (item.split() for item in package.requires)
-    name = re.split(r"[\s,<>=]", relation)[0]
-    return any(item == name or item.startswith(f"{name}(") for item in package.requires)
+    if wanted.startswith("("):
+        return wanted.split() in map(str.split, relations)
+    name = re.split(r"[\s,<>=]", wanted)[0]
+    return any(re.match(rf"{re.escape(name)}($|[\s(])", item) for item in relations)
+
+
+def _lone_package_faults(finished: Finished, splits: list[Split]) -> Iterator[str]:
+    """The archives are in other packages, so go by the host that each marker names."""
+    yield from finished.audit.findings
+    for binary in finished.audit.checked:
+        holder = finished.holder(binary)
+        files = set(map(os.path.basename, binary.marker.search_paths))
+        for split in splits:
+            host = split.packages.host
+            if f"{host}_{PLACEHOLDER}.kpack" in files and holder.name != host:
+                if not _requires_exactly(holder, split):
+                    yield unrequired(holder, binary.path, host)
+            elif holder.name == host:
+                yield from finished.bridge_faults(binary)
+
+
+def _requires_exactly(holder: Package, split: Split) -> bool:
+    version = split.version.removeprefix("0:")
+    either = [Wanted(name, version) for name in (split.packages.host, split.packages.name(ALL))]
+    plain = (
+        choices[0]._replace(name=choices[0].name.partition("(")[0])
+        for choices in holder.requires
+        if len(choices) == 1
+    )
+    return any(item in either for item in plain)

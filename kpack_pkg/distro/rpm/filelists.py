@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from kpack_pkg.errors import KpackError, shown
@@ -16,7 +16,7 @@ _SYSTEM_FOLDER = re.compile(r"[^/]+|(usr|var|usr/local)/[^/]+|usr/share/(doc|lic
 
 class Lister(NamedTuple):
     root: str
-    libdir: str
+    shared: Sequence[str]  # folders that other packages own, as they do all above them
     literal_quotes: bool  # from rpm 4.19
 
     def quote(self, path: str) -> str:
@@ -42,7 +42,8 @@ class Lister(NamedTuple):
         found = set()
         for path in paths:
             while (path := os.path.dirname(path)) and not (
-                _SYSTEM_FOLDER.fullmatch(path) or f"{self.libdir}/".startswith(f"{path}/")
+                _SYSTEM_FOLDER.fullmatch(path)
+                or any(f"{s}/".startswith(f"{path}/") for s in self.shared)
             ):
                 found.add(path)
         return sorted(found)

@@ -2,176 +2,170 @@
 
 from __future__ import annotations
 
-import glob
-import json
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from kpack_pkg.distro import guard, names, shelter
+from kpack_pkg.distro.packages import PackageSet, found_packages
+from kpack_pkg.distro.rpm import render
+from kpack_pkg.distro.rpm.approval import approve
 from kpack_pkg.distro.rpm.filelists import Lister
-from kpack_pkg.distro.rpm.spec import Declaration, Spec, relations, subpackages
-from kpack_pkg.errors import KpackError, shown
-from kpack_pkg.fs.atomic import write_text
-from kpack_pkg.ops.offload.engine import prepare, run
+from kpack_pkg.distro.rpm.record import Split, load_splits
+from kpack_pkg.distro.rpm.spec import Spec
+from kpack_pkg.errors import blame
+from kpack_pkg.fs.transaction import Transaction, session
+from kpack_pkg.fs.tree import list_tree
+from kpack_pkg.groups import Grouping, parse_generics
+from kpack_pkg.ops.offload.engine import Job
 from kpack_pkg.ops.offload.outcome import Outcome
-from kpack_pkg.ops.offload.plan import Plan
-from kpack_pkg.ops.offload.request import Cures, Request, Tuning
-from kpack_pkg.reporter import Reporter
-from kpack_pkg.store.loose import LooseRules, glob_matcher, own_folders
-from kpack_pkg.targets import sort_names
+from kpack_pkg.ops.offload.request import Cures, Request, Tuning, archive_place
+from kpack_pkg.ops.offload.selection import Selection, globs
+from kpack_pkg.reporter import Reporter, WarningLog
+from kpack_pkg.store.loose import LooseRules, folders_above, gpu_folders
 
 _RUNTIME_CURE = (
     "add '%global kpack_runtime_requires RELATION' to require a runtime that can, "
     "or '%global kpack_runtime_requires none' to build without that"
 )
-
-
-class Split(NamedTuple):
-    """What %kpack_offload did with a host. Paths are within the build root."""
-
-    host: str
-    version: str
-    requires: list[str]
-    binaries: list[str]
-    archives: dict[str, str]  # path -> processor
-    loose: dict[str, str]
-
-
-def load_splits(state: str) -> list[Split]:
-    splits = []
-    for path in sorted(glob.glob(f"{glob.escape(state)}/*.json")):
-        with open(path, encoding="utf-8") as file:
-            splits.append(Split(**json.load(file)))
-    return splits
-
-
-def restore(spec: Spec) -> None:
-    shelter.bring_back(f"{spec.state}/sheltered", spec.macros["buildroot"])
+_CURES = Cures(
+    exclude="exclude it with %kpack_offload -x to ship it as it is",
+    reinstall="install into an empty build root",
+    other_place="install into an empty build root",
+    too_large="spread the binaries over more hosts with -n, or pass --compression none",
+    generic="%kpack_offload --generic {}",
+)
 
 
 class Choice(NamedTuple):
     include: Sequence[str]
     exclude: Sequence[str]
     loose: LooseRules
+    archive_dir: str | None
+    generics: Sequence[str]
+    shards: Sequence[str]
+
+
+def restore(spec: Spec) -> None:
+    shelter.bring_back(f"{spec.state}/sheltered", spec.macros["buildroot"])
 
 
 def offload_host(
     spec: Spec, choice: Choice, tuning: Tuning, first: bool, reporter: Reporter
 ) -> Outcome:
-    root = spec.macros["buildroot"]
     if first:  # what an earlier build left
         shutil.rmtree(spec.state, ignore_errors=True)
     restore(spec)
     earlier = load_splits(spec.state)
-    taken = {path for split in earlier if split.host != spec.host for path in split.loose}
-    again = {path for split in earlier if split.host == spec.host for path in split.loose}
-    include, exclude = (
-        glob_matcher([pattern.removeprefix(root) for pattern in patterns])
-        for patterns in (choice.include or ["*"], choice.exclude)
-    )
-    request = Request(
+    request = _request(spec, choice, tuning, earlier)
+    folders = filter(None, (spec.state, spec.macros["specpartsdir"]))
+    outside = [os.path.join(os.path.realpath(folder), "") for folder in folders]
+    with session(request.tree, outside, reporter) as transaction:
+        with blame(spec.host) if spec.option else nullcontext():
+            job = Job(request, WarningLog(reporter))
+            for message in job.plan.survey.remarks.idle.values():
+                job.log.warn(message)
+            packages = found_packages(job.plan, guard.relation_of(spec.runtime))
+            declared = approve(spec, packages, job.log)
+            guard.check_runtime(job, spec.runtime, _RUNTIME_CURE)
+            guard.find_bridge(job, names.RPM_BRIDGE, _RUNTIME_CURE)
+        if declared is None:
+            relations = render.relations(spec, packages)
+            _generate(transaction, spec, packages, relations, job)
+        else:
+            promised = render.promised(spec, declared)._replace(bridge=False)
+            relations = render.relations(spec, promised, declared.takes_undeclared)
+        split = Split(packages, spec.version if packages.devices else "", relations["Requires"])
+        others = [item for item in earlier if item.packages.host != spec.host]
+        _write_file_lists(transaction, spec, split, others, job)
+        transaction.write(f"{spec.state}/{spec.host}.json", split.to_text())
+        job.stage(transaction, _shelter(transaction, spec, split, job))
+    return job.outcome(written=True)
+
+
+def _request(spec: Spec, choice: Choice, tuning: Tuning, earlier: list[Split]) -> Request:
+    root, declared = spec.macros["buildroot"], spec.declaration("packages")
+    # Loose files stay in the build root, so each call must respect what earlier ones took.
+    decided = {path: item.packages.host == spec.host for item in earlier for path in item.loose}
+    grouping = Grouping(declared.groups if declared else spec.groups)
+    if declared and declared.takes_undeclared:
+        grouping = Grouping(
+            {
+                n: tuple(p for p in ps if p in declared.processors)
+                for n, ps in declared.groups.items()
+            },
+            set(map(grouping.suffix, declared.processors)),
+        )
+    archive_dir, absolute_under = archive_place(choice.archive_dir, spec.macros["_libdir"])
+    return Request(
         root,
         spec.host,
         tuning,
-        spec.archive_dir,
-        selects=lambda path: (
-            path in again
-            or (path not in taken and bool(include.match(path)) and not exclude.match(path))
-        ),
+        archive_dir,
+        selection=Selection(globs(choice.exclude, root), globs(choice.include, root), decided),
         loose=choice.loose,
-        installed_at_root=True,
+        absolute_under=absolute_under,
         build_root=root,
-        cures=Cures(
-            exclude="exclude it with %kpack_offload -x to ship it as it is",
-            other_place="clean the build tree, and build again",
-            too_large="spread the binaries over more packages, or use --compression none",
-        ),
-    )
-    with prepare(request, reporter) as job:
-        declared = _approve(spec, job.plan)
-        guard.check_runtime(job, spec.runtime, _RUNTIME_CURE)
-        lister = Lister(root, os.path.dirname(spec.archive_dir), spec.can_generate)
-        lister.lines(
-            job.plan.survey.loose, ()
-        )  # a name that rpm cannot take must fail before any change
-        outcome = run(job)
-    known = [path for split in earlier if split.host == spec.host for path in split.binaries]
-    if job.plan.devices:
-        _describe(spec, job.plan, known, lister, generated=declared is None)
-    loose = {path: name for split in load_splits(spec.state) for path, name in split.loose.items()}
-    folders = sorted({folder for item in loose.items() for folder in own_folders(*item)})
-    write_text(f"{spec.state}/others.files", lister.lines(loose, folders, "%exclude "))
-    objects = shelter.settle_loose_files(root, list(loose))
-    shelter.move_files(root, f"{spec.state}/sheltered", objects)
-    return outcome
+        bridge=guard.bridge_mode(spec.bridge, spec.runtime),
+        generics=parse_generics(choice.generics),
+        grouping=grouping,
+        shards=choice.shards,
+        cures=_CURES,
+    ).checked()
 
 
-def _approve(spec: Spec, plan: Plan) -> Declaration | None:
-    """Raise unless the spec's subpackages match the code. None means that we generate them."""
-    declared, devices, option = spec.declaration("packages"), plan.devices, spec.option
-    if declared is None:
-        if devices and not spec.can_generate:
-            raise KpackError(
-                "before 4.19, rpm cannot add subpackages during a build; add these lines:\n"
-                f"  %global kpack_arches {';'.join(devices)}\n"
-                f"  %{{?kpack_requires{_call('kpack_requires', option)}}}"
-                f"  (in the preamble of {spec.host})\n"
-                f"  %{{?kpack_packages{_call('kpack_packages', option)}}}"
-                "  (after its %description)"
-            )
-        return None
-    for processor, device in devices.items():
-        if processor not in declared.processors:
-            raise KpackError(
-                f"{shown(device.first_user)} has code for {processor}, but the spec declares no "
-                f"{names.package(spec.host, processor)}; write: %global kpack_arches "
-                f"{';'.join(sort_names([*declared.processors, *devices]))}"
-            )
-        if device.needs and not declared.with_generic:
-            raise KpackError(
-                f"part of the code for {processor} is in {names.package(spec.host, device.needs)}; "
-                f"write %kpack_packages{option} -g, so that its package requires that one"
-            )
-    for processor in declared.processors:
-        if processor not in devices:
-            raise KpackError(
-                f"the spec declares {names.package(spec.host, processor)}, but {spec.host} has no "
-                f"code for it, so it would ship empty; take {processor} out of %kpack_arches, "
-                "or check the globs of %kpack_offload"
-            )
-    if spec.declaration("requires") is None:
-        raise KpackError(
-            f"{spec.host} would install without any GPU code; "
-            f"add %{{?kpack_requires{_call('kpack_requires', option)}}} to its preamble"
-        )
-    return declared
+def _write_file_lists(
+    transaction: Transaction, spec: Spec, split: Split, others: list[Split], job: Job
+) -> None:
+    root = job.request.tree
+    shared = (spec.macros["_libdir"].strip("/"), os.path.dirname(spec.macros["prefix"].strip("/")))
+    lister = Lister(root, shared, spec.can_generate)
+    for suffix in split.packages.suffixes:
+        device = split.packages.devices.get(suffix)
+        files = [*device.archives, *device.loose] if device else []
+        transaction.write(spec.file_list(suffix), lister.lines(files, lister.folders(files)))
+    # Every other %files section leaves out the loose files, and the folders with nothing else.
+    loose = dict.fromkeys(path for item in (*others, split) for path in item.loose)
+    listing = list_tree(root)
+    rest = (path for path in (*listing.files, *listing.symlinks) if path not in loose)
+    in_use = {folder for path in rest for folder in folders_above(path)}
+    folders = sorted({folder for path in loose for folder in gpu_folders(path)} - in_use)
+    transaction.write(f"{spec.state}/others.files", lister.lines(loose, folders, "%exclude "))
 
 
-def _call(macro: str, option: str) -> str:
-    """Older rpm drops the arguments of %{?macro -n host}, so they need the long form."""
-    return f":%{macro}{option}" if option else ""
+def _shelter(transaction: Transaction, spec: Spec, split: Split, job: Job) -> dict[str, str]:
+    """Put every device ELF file aside. Return the detours for those that a shard brings."""
+    root, aside = job.request.tree, os.path.realpath(f"{spec.state}/sheltered")
+    shelter.put_aside(transaction, root, shelter.device_files(root), aside)
+    detours = {}
+    for path in split.loose:
+        kind = shelter.elf_kind(job.location(path))
+        if kind == "device" and path in job.plan.survey.imported:
+            detours[path] = aside
+        if kind != "host":  # rpm strips, and finds the dependencies of, only what is executable
+            transaction.chmod(os.path.join(aside if kind else root, path), 0o644)
+    return detours
 
 
-def _describe(spec: Spec, plan: Plan, known: list[str], lister: Lister, generated: bool) -> None:
-    devices, processors = plan.devices, list(plan.devices)
-    for processor, device in devices.items():
-        files = list(filter(None, (device.archive, *device.loose)))
-        write_text(spec.file_list(processor), lister.lines(files, lister.folders(files)))
-    archives = {device.archive: name for name, device in devices.items() if device.archive}
-    write_text(spec.file_list(names.ALL), lister.lines((), ()))
-    found = relations(spec, processors)
-    binaries = sorted({*known, *plan.binaries})
-    split = Split(spec.host, spec.version, found["Requires"], binaries, archives, plan.survey.loose)
-    write_text(f"{spec.state}/{spec.host}.json", json.dumps(split._asdict()))
-    if not generated:
-        return
-    paired = [processor for processor, device in devices.items() if device.needs]
-    lines = subpackages(spec, processors, paired, generated=True)
-    write_text(f"{spec.macros['specpartsdir']}/kpack-{spec.host}.specpart", "\n".join(lines) + "\n")
-    for tag, items in found.items():
+def _generate(
+    transaction: Transaction,
+    spec: Spec,
+    packages: PackageSet,
+    relations: render.Relations,
+    job: Job,
+) -> None:
+    """Write a spec part, and what the dependency generators are to print."""
+    if packages.devices:
+        lines = render.subpackages(spec, packages, generated=True)
+        part = f"{spec.macros['specpartsdir']}/kpack-{spec.host}.specpart"
+        transaction.write(os.path.realpath(part), "".join(f"{line}\n" for line in lines))
+    survey = job.plan.survey
+    files = [item.file for item in survey.fat] + [item.file for item, _ in survey.earlier]
+    for tag, items in relations.items():
         # Whichever package ends up with a binary needs its code too.
-        owners = [f"files/{path}" for path in binaries if tag != "Obsoletes"]
+        owners = [f"files/{path}" for file in files for path in file.paths if tag != "Obsoletes"]
         for owner in (f"packages/{spec.host}", *owners):
-            write_text(f"{spec.state}/relations/{tag}/{owner}", "".join(f"{i}\n" for i in items))
+            path = os.path.realpath(f"{spec.state}/relations/{tag}/{owner}")
+            transaction.write(path, "".join(f"{item}\n" for item in items))

@@ -1,24 +1,34 @@
-"""The spec text of a host's relations and device subpackages."""
+"""The macros of the spec that is being built."""
 
 from __future__ import annotations
 
+import base64
+import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
-from kpack_pkg.distro import guard, names
+from kpack_pkg.distro import names
 from kpack_pkg.errors import KpackError, UsageError
-from kpack_pkg.gpus import GENERIC_OF
+from kpack_pkg.groups import UNDECLARED_CHOICES, is_group_name, parse_groups
+from kpack_pkg.ops.offload.request import BRIDGE_CHOICES
 from kpack_pkg.targets import parse_processors
 
-Relations = dict[str, list[str]]
+T = TypeVar("T")
 
 
 class Declaration(NamedTuple):
-    """What one call of %kpack_requires or %kpack_packages said."""
+    """What one call of %kpack_requires or %kpack_packages saw. The macros may change later."""
 
-    processors: tuple[str, ...]
+    processors: Sequence[str]
+    groups: Mapping[str, tuple[str, ...]]
     with_generic: bool
+    takes_undeclared: bool
+    bridge: bool
+
+    def word(self, step: str, host: str) -> str:
+        """As one word that rpm and the shell leave alone."""
+        return f"{step}:{host}:{base64.b64encode(json.dumps(self).encode()).decode()}"
 
 
 class Spec(NamedTuple):
@@ -50,17 +60,44 @@ class Spec(NamedTuple):
         return self.macros["_kpack_state"]
 
     @property
-    def archive_dir(self) -> str:
-        return f"{self.macros['_libdir'].strip('/')}/kpack"
-
-    @property
     def runtime(self) -> str | None:
         answer = " ".join(self.macros["kpack_runtime_requires"].split()).strip("\"'")
         return answer or None
 
     @property
     def disabled(self) -> bool:
-        return bool(self.macros["_without_kpack"])
+        return bool(self.macros["_kpack_off"])
+
+    @property
+    def bridge(self) -> str:
+        return self._choice("kpack_bridge", BRIDGE_CHOICES)
+
+    @property
+    def takes_undeclared(self) -> bool:
+        return self._choice("kpack_undeclared", UNDECLARED_CHOICES) == "all"
+
+    def _choice(self, macro: str, choices: Sequence[str]) -> str:
+        word = self.macros[macro].strip().strip("\"'").lower() or choices[0]
+        if word not in choices:
+            raise KpackError(f"%{macro}: {word!r} is not one of {', '.join(choices)}")
+        return word
+
+    @property
+    def groups(self) -> Mapping[str, tuple[str, ...]]:
+        return self._parsed("kpack_groups", lambda text: parse_groups([text.replace("\\", " ")]))
+
+    @property
+    def obsolete(self) -> list[str]:
+        """The suffixes of the packages that an earlier release had: processors, or groups."""
+
+        def parse(text: str) -> list[str]:
+            words = re.findall(r"[^\s;,\"'\\]+", text.lower())
+            groups = [
+                w for w in words if is_group_name(w) and not re.search("xnack|sramecc|spirv", w)
+            ]
+            return [*parse_processors(" ".join(w for w in words if w not in groups)), *groups]
+
+        return self._parsed("kpack_obsolete_arches", parse)
 
     @property
     def can_generate(self) -> bool:
@@ -73,9 +110,12 @@ class Spec(NamedTuple):
         match = re.search("[1-9][0-9]*", "{_smp_build_ncpus} {_smp_mflags}".format_map(self.macros))
         return int(match[0]) if match else None
 
-    def processors(self, macro: str = "kpack_arches") -> tuple[str, ...]:
+    def processors(self) -> tuple[str, ...]:
+        return self._parsed("kpack_arches", parse_processors)
+
+    def _parsed(self, macro: str, parse: Callable[[str], T]) -> T:
         try:
-            return parse_processors(self.macros[macro])
+            return parse(self.macros[macro])
         except UsageError as error:
             raise KpackError(f"%{macro}: {error}") from None
 
@@ -88,82 +128,5 @@ class Spec(NamedTuple):
     def declaration(self, step: str) -> Declaration | None:
         for word in self.macros["_kpack_seen"].split():
             if word.startswith(f"{step}:{self.host}:"):
-                _, _, processors, flag = word.split(":")
-                return Declaration(tuple(filter(None, processors.split(","))), flag == "g")
+                return Declaration(*json.loads(base64.b64decode(word.rpartition(":")[2])))
         return None
-
-
-def selector(processor: str) -> str:
-    return f"kpack-{processor}"
-
-
-def relations(spec: Spec, processors: Sequence[str]) -> Relations:
-    """docs/rpm.md says why each is there."""
-    everything = names.package(spec.host, names.ALL)
-    dropped = [name for name in spec.processors("kpack_obsolete_arches") if name not in processors]
-    if spec.disabled:  # an upgrade from the split packages must be able to remove them
-        return {"Obsoletes": _older(spec, [names.ALL, *processors, *dropped])}
-    choices = [f"{everything} = {spec.version}", *map(selector, processors)]
-    return {
-        "Requires": [
-            f"({' or '.join(choices)})",
-            *(
-                f"({spec.exact(names.package(spec.host, name))} if {selector(name)})"
-                for name in processors
-            ),
-            *guard.relation_of(spec.runtime),
-        ],
-        "Suggests": [everything],
-        "Obsoletes": _older(spec, dropped),
-    }
-
-
-def _older(spec: Spec, suffixes: Sequence[str]) -> list[str]:
-    return [f"{names.package(spec.host, suffix)} < {spec.version}" for suffix in suffixes]
-
-
-def subpackages(
-    spec: Spec, processors: Sequence[str], with_generic: Collection[str], generated: bool
-) -> Iterator[str]:
-    """`with_generic` are the processors whose package needs their generic's too."""
-    for suffix in (*processors, names.ALL):
-        name = names.package(spec.host, suffix)
-        yield f"%package -n {name}"
-        yield f"Summary: {names.summary(spec.host, suffix)}"
-        yield "AutoReqProv: no"
-        if suffix == names.ALL:
-            # rpmlint wants an empty package to be noarch, and that may name no ISA.
-            yield "BuildArch: noarch"
-            for other in processors:
-                yield f"Requires: {names.package(spec.host, other)} = {spec.version}"
-        else:
-            yield f"Requires: {spec.exact(spec.host)}"
-        if suffix in with_generic:
-            yield f"Requires: {spec.exact(names.package(spec.host, GENERIC_OF[suffix]))}"
-        yield f"%description -n {name}"
-        yield from names.description(spec.host, suffix)
-        file_list = spec.file_list(suffix).replace("%", "%%")
-        if generated:  # a spec part is expanded once more, and %files is a macro by then
-            yield f"%%files -n {name} -f {file_list.replace('%', '%%')}"
-        else:
-            yield f"%files -n {name} -f %{{_kpack_restore_summary}}{file_list}"
-
-
-def declare(spec: Spec, step: str, with_generic: bool) -> list[str]:
-    """The word that later calls will see in %_kpack_seen, then the lines for the spec."""
-    processors = spec.processors()
-    if not spec.disabled and not processors:
-        raise KpackError(f"%kpack_{step} needs the GPU targets: add '%global kpack_arches …' above")
-    if step == "requires":
-        found = relations(spec, processors)
-        lines = [f"{tag}: {item}" for tag, items in found.items() for item in items]
-    elif spec.disabled:
-        lines = []
-    elif "offload" in spec.macros["_kpack_seen"].split():
-        raise KpackError("%kpack_packages must come before %install")
-    else:
-        paired = [
-            name for name in processors if with_generic and GENERIC_OF.get(name) in processors
-        ]
-        lines = list(subpackages(spec, processors, paired, generated=False))
-    return [f"{step}:{spec.host}:{','.join(processors)}:{'g' * with_generic}", *lines]

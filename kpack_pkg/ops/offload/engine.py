@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import partial
 
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.rewrite import Rewrite
 from kpack_pkg.errors import KpackError, blame, shown
-from kpack_pkg.fs.transaction import Transaction, locked, recover
+from kpack_pkg.formats.marker import Marker
+from kpack_pkg.fs.transaction import Transaction, session
 from kpack_pkg.fs.tree import refuse_symlinks
 from kpack_pkg.hip.rewrite import plan_offload, plan_repair
-from kpack_pkg.hip.wrappers import find_wrappers
+from kpack_pkg.hip.wrappers import MARKER_SECTION, find_wrappers
 from kpack_pkg.ops.binaries import stage_binaries
 from kpack_pkg.ops.offload.existing import old_archives
 from kpack_pkg.ops.offload.outcome import Outcome, describe
@@ -22,8 +22,8 @@ from kpack_pkg.ops.offload.request import Request
 from kpack_pkg.ops.offload.survey import survey
 from kpack_pkg.parallel import process_map
 from kpack_pkg.reporter import Reporter, WarningLog
-from kpack_pkg.store.loose import own_folders
-from kpack_pkg.store.packer import Output, Packing, write_archives
+from kpack_pkg.store.loose import gpu_folders
+from kpack_pkg.store.packer import Digests, Output, Packing, write_archives
 
 
 class Job:
@@ -35,7 +35,7 @@ class Job:
         lay_out = partial(_lay_out, cure=request.cures.exclude)
         self._rewrites = process_map(lay_out, plan.changes, request.tuning.jobs)
         for device in plan.devices.values():
-            for path in filter(None, (device.archive, *map(os.path.dirname, device.loose))):
+            for path in filter(None, {device.archive, *map(os.path.dirname, device.loose)}):
                 refuse_symlinks(request.device_root(device.processor), path)
         for item in plan.survey.skipped:
             tell = log.warn if item.is_warning else log.note
@@ -46,17 +46,33 @@ class Job:
     def outcome(self, written: bool) -> Outcome:
         return describe(self.plan, self._rewrites, list(self.log.warnings), written)
 
-    def stage(self, transaction: Transaction) -> None:
-        """Write and verify everything. Archives come first, so a binary never lacks its code."""
-        plan, request = self.plan, self.request
-        if plan.archives:
-            self._stage_archives(transaction)
-        binaries = [(change.file, new) for change, new in zip(plan.changes, self._rewrites)]
-        stage_binaries(transaction, binaries, request.tuning.jobs, request.cures.exclude)
-        if request.device_prefix is not None:
-            self._move_loose_files(transaction)
+    def location(self, path: str) -> str:
+        """Where one of the devices' loose files is, before `stage`."""
+        if path in self.plan.loose:
+            return os.path.join(self.plan.survey.imported.get(path, self.request.tree), path)
+        return os.path.join(self.request.device_root(self.plan.homes[path]), path)
 
-    def _stage_archives(self, transaction: Transaction) -> None:
+    def stage(self, transaction: Transaction, detours: Mapping[str, str] | None = None) -> None:
+        """Write and verify everything. Archives come first, so a binary never lacks its code.
+
+        `detours` gives some paths of the tree another root to go to than the plan does.
+        """
+        plan, request = self.plan, self.request
+        digests = self._stage_archives(transaction) if plan.archives else {}
+        binaries = []
+        for change, rewrite in zip(plan.changes, self._rewrites):
+            if change.marker:
+                marker = _with_digests(change.marker, digests).encode()
+                rewrite = rewrite.refilled(MARKER_SECTION, marker)
+            binaries.append((change.file, rewrite))
+        stage_binaries(transaction, binaries, request.tuning.jobs, request.cures.exclude)
+        roots = dict.fromkeys(plan.survey.imported, request.tree)
+        roots.update((path, request.device_root(home)) for path, home in plan.loose.items())
+        self._move_files(transaction, {**roots, **(detours or {})})
+        for path in plan.survey.litter:
+            transaction.remove(path)
+
+    def _stage_archives(self, transaction: Transaction) -> Digests:
         plan, request, tuning = self.plan, self.request, self.request.tuning
         outputs = [
             Output(
@@ -75,7 +91,7 @@ class Job:
             request.cures.exclude,
             request.cures.too_large,
         )
-        write_archives(outputs, packing, self.log)
+        digests = write_archives(outputs, packing, self.log)
         old = plan.survey.old_archives
         sources = [item.file for item in plan.survey.fat] + [item.file for item in old.values()]
         newest = max(file.status.st_mtime_ns for file in sources)  # and not the clock's time
@@ -85,6 +101,13 @@ class Job:
         for processor in sorted(old.keys() - {contents.processor for contents in plan.archives}):
             transaction.remove(request.archive_path(processor))  # it served only rebuilt binaries
         self._refuse_lost_update()
+        for item, _ in plan.survey.earlier:
+            if _with_digests(item.marker, digests) != item.marker:
+                raise KpackError(
+                    f"{shown(item.file.path)}: the code that its archives hold is not the code "
+                    f"that it was built with; {request.cures.reinstall}"
+                )
+        return digests
 
     def _refuse_lost_update(self) -> None:
         then, now = (
@@ -97,44 +120,45 @@ class Job:
                 "run again"
             )
 
-    def _move_loose_files(self, transaction: Transaction) -> None:
-        request = self.request
-        emptied = set()
-        for path, processor in self.plan.survey.loose.items():
-            source = os.path.join(request.tree, path)
-            transaction.link(source, os.path.join(request.device_root(processor), path))
-            transaction.remove(source)
-            emptied.update(own_folders(path, processor))
+    def _move_files(self, transaction: Transaction, roots: Mapping[str, str]) -> None:
+        tree, imported = self.request.tree, self.plan.survey.imported
+        emptied: set[str] = set()
+        for path, root in roots.items():
+            source, target = os.path.join(imported.get(path, tree), path), os.path.join(root, path)
+            if path in imported:
+                transaction.copy(source, target)
+            elif root != tree:
+                transaction.link(source, target)
+                transaction.remove(source)
+                emptied.update(gpu_folders(path) if path in self.plan.loose else ())
         for folder in sorted(emptied):
-            transaction.prune(os.path.join(request.tree, folder))
+            transaction.prune(os.path.join(tree, folder))
+
+
+def _with_digests(marker: Marker, digests: Digests) -> Marker:
+    name = marker.kernel_name
+    return marker._replace(digests={p: digests.get(p, {}).get(name, "") for p in marker.digests})
 
 
 def _lay_out(change: Change, cure: str) -> Rewrite:
     with blame(change.file.path, cure):
         image = Image.parse(change.file.open())
         if change.marker is None:
-            return plan_repair(image)
-        return plan_offload(image, change.marker.encode(), find_wrappers(image))
-
-
-@contextmanager
-def prepare(request: Request, reporter: Reporter, dry_run: bool = False) -> Iterator[Job]:
-    request = request.checked()
-    with locked(request.tree, reporter, shared=dry_run):
-        if not dry_run:
-            recover(request.tree, request.outside, reporter)
-        yield Job(request, WarningLog(reporter))
-
-
-def run(job: Job) -> Outcome:
-    with Transaction(job.request.tree, job.request.outside) as transaction:
-        job.stage(transaction)
-    return job.outcome(written=True)
+            return plan_repair(image, change.attach)
+        return plan_offload(image, change.marker.encode(), find_wrappers(image), change.attach)
 
 
 def offload(request: Request, reporter: Reporter, dry_run: bool = False) -> Outcome:
     """The job outside a package build, where the runtime guard only warns."""
-    with prepare(request, reporter, dry_run) as job:
-        for message in filter(None, job.plan.survey.runtime):
-            job.log.warn(message)
-        return job.outcome(written=False) if dry_run else run(job)
+    request = request.checked()
+    outside = [] if request.device_prefix is None else [request.device_prefix]
+    with session(request.tree, outside, reporter, dry_run) as transaction:
+        job = Job(request, WarningLog(reporter))
+        runtime = job.plan.runtime
+        incapable = runtime.incapable and f"{runtime.incapable}; pass --bridge to mend that"
+        for message in (*job.plan.survey.remarks.idle.values(), incapable, runtime.unknown):
+            if message:
+                job.log.warn(message)
+        if not dry_run:
+            job.stage(transaction)
+    return job.outcome(written=not dry_run)

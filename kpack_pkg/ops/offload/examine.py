@@ -9,15 +9,17 @@ from typing import NamedTuple, Union
 from kpack_pkg.elf import rules
 from kpack_pkg.elf.headers import is_elf
 from kpack_pkg.elf.image import Image
+from kpack_pkg.elf.libraries import Links, links_of
 from kpack_pkg.errors import KpackError, UnsupportedError, blame
 from kpack_pkg.formats import ar
 from kpack_pkg.formats.marker import Marker
-from kpack_pkg.fs.region import Region
+from kpack_pkg.fs.region import Region, open_region
 from kpack_pkg.fs.tree import File
-from kpack_pkg.hip.binary import State, classify, holds_bundles
+from kpack_pkg.hip.binary import Binary, State, classify, holds_bundles
+from kpack_pkg.hip.bridge import calls_bridge, can_attach
 from kpack_pkg.hip.fat import foreign_entries, read_fat_code
 from kpack_pkg.hip.rewrite import plan_repair
-from kpack_pkg.hip.runtime import RuntimeLink, runtime_link
+from kpack_pkg.hip.symbols import BundleSymbols, bundle_symbols
 from kpack_pkg.hip.wrappers import FATBIN_SECTION, HIPF_MAGIC, Wrapper
 from kpack_pkg.ops.offload.request import Request
 from kpack_pkg.store.sources import Code, bundled_code
@@ -28,7 +30,9 @@ _DEVICE_SECTIONS = (FATBIN_SECTION, ".nv_fatbin", ".llvm.offloading", "__CLANG_O
 class Fat(NamedTuple):
     file: File
     code: tuple[Code, ...]  # per wrapper
-    link: RuntimeLink
+    links: Links
+    has_bridge: bool
+    can_attach: bool
     warnings: tuple[str, ...]
 
 
@@ -37,9 +41,12 @@ class Split(NamedTuple):
 
     file: File
     marker: Marker
-    wrappers: int
-    link: RuntimeLink
+    indexes: tuple[int, ...]
+    links: Links
+    has_bridge: bool
+    can_attach: bool
     needs_repair: bool
+    is_pinned: bool = False  # by a hard link that is excluded
 
 
 class Crashing(NamedTuple):
@@ -54,35 +61,71 @@ class Skipped(NamedTuple):
     is_warning: bool = False
 
 
-Finding = Union[Fat, Split, Crashing, Skipped, None]
+Finding = Union[Fat, Split, Crashing, Skipped]
 
 
-def examine(file: File, request: Request) -> Finding:
+class Glance(NamedTuple):
+    """What a run must know of every ELF file, even of one that it leaves alone."""
+
+    is_device_code: bool = False
+    is_host_binary: bool = False
+    is_hip: bool = False
+    marker: Marker | None = None
+    symbols: BundleSymbols = BundleSymbols()
+
+
+def glance(path: str) -> Glance | None:
+    """Never fails: a file may have been excluded because we cannot read it."""
+    try:
+        region = open_region(path)
+        if not is_elf(region.peek(16)):
+            return None
+        image = Image.parse(region)
+        return _glance(image, classify(image))
+    except (KpackError, OSError):
+        return None
+
+
+def _glance(image: Image, binary: Binary) -> Glance:
+    if not image.is_host_binary:
+        return Glance(image.is_device_code)
+    return Glance(False, True, bool(binary.wrappers), binary.marker, bundle_symbols(image))
+
+
+def examine(file: File, request: Request) -> tuple[Finding | None, Glance | None]:
     with blame(file.path, request.cures.exclude):
         region = file.open()
         if not is_elf(region.peek(16)):
-            return _static_library(file, region)
+            return _static_library(file, region), None
         image = Image.parse(region)
-        if image.is_device_code:
-            return Skipped(file, "it is a device code object")
-        if not image.is_host_binary:
-            held = _holds_device_code(image) and not image.is_debug_file
-            return Skipped(file, "it is an object file with device code") if held else None
-        if not image.sections:
-            _refuse_hidden_wrappers(image)
         binary = classify(image)
-        binary.refuse_damage()
-        if binary.marker:
-            faulty = bool(rules.layout_faults(image))
-            return Split(file, binary.marker, len(binary.wrappers), runtime_link(image), faulty)
-        found = (
-            _fat(file, image, binary.wrappers, request.tuning.drop_spirv)
-            if binary.state is State.FAT
-            else _plain(file, image)
-        )
-        if not isinstance(found, Fat) and rules.needs_old_kernel_fix(image):
-            return _old_kernel_fix(file, image)
-        return found
+        return _elf(file, image, binary, request), _glance(image, binary)
+
+
+def _elf(file: File, image: Image, binary: Binary, request: Request) -> Finding | None:
+    if image.is_device_code:
+        return Skipped(file, "it is a device code object")
+    if not image.is_host_binary:
+        held = _holds_device_code(image) and not image.is_debug_file
+        return Skipped(file, "it is an object file with device code") if held else None
+    if not image.sections:
+        _refuse_hidden_wrappers(image)
+    binary.refuse_damage()
+    if binary.marker:
+        faulty = bool(rules.layout_faults(image))
+        return Split(file, binary.marker, binary.indexes, *_linking(image), faulty)
+    found = (
+        _fat(file, image, binary.wrappers, request.tuning.drop_spirv)
+        if binary.state is State.FAT
+        else _plain(file, image)
+    )
+    if not isinstance(found, Fat) and rules.needs_old_kernel_fix(image):
+        return _old_kernel_fix(file, image)
+    return found
+
+
+def _linking(image: Image) -> tuple[Links, bool, bool]:
+    return links_of(image), calls_bridge(image), can_attach(image)
 
 
 def _holds_device_code(image: Image) -> bool:
@@ -145,4 +188,4 @@ def _fat(file: File, image: Image, wrappers: Sequence[Wrapper], drop_spirv: bool
         warnings.append(
             f"{fat.orphans} of its bundles had no wrapper, could never load, and are dropped"
         )
-    return Fat(file, code, runtime_link(image), tuple(warnings))
+    return Fat(file, code, *_linking(image), tuple(warnings))

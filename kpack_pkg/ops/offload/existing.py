@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from kpack_pkg.errors import KpackError, blame, shown
+from kpack_pkg.errors import FormatError, KpackError, blame, shown
 from kpack_pkg.formats.archive import Archive, Blob
-from kpack_pkg.formats.marker import PLACEHOLDER
+from kpack_pkg.formats.marker import PLACEHOLDER, Marker
 from kpack_pkg.fs.tree import File, group_links, refuse_symlinks
+from kpack_pkg.groups import ALL
 from kpack_pkg.ops.offload.examine import Split
 from kpack_pkg.ops.offload.request import Request
-from kpack_pkg.store.loader import archives_at, search_path
+from kpack_pkg.store.identity import Inspection, inspect
+from kpack_pkg.store.loader import Loader, archives_at, search_path
 from kpack_pkg.targets import processors_among
 
 
@@ -21,29 +24,38 @@ class OldArchive(NamedTuple):
     blobs: list[Blob]
 
 
-def is_ours(binary: Split, request: Request) -> bool:
-    """Whether it looks for its code in the archives that this run writes."""
+def is_ours(marker: Marker, paths: Sequence[str], request: Request) -> bool:
+    """Whether the binary at `paths` looks for its code in the archives that this run writes."""
     return any(
         search_path(f"/{path}", search) == request.archive_name(PLACEHOLDER)
-        for path in binary.file.paths
-        for search in binary.marker.search_paths
+        for path in paths
+        for search in marker.search_paths
     )
 
 
-def device_trees(request: Request) -> dict[str, str]:
-    """processor -> root, for the separate device trees that exist."""
+def device_trees(request: Request) -> list[str]:
+    """The separate device trees that exist."""
     if request.device_prefix is None:
-        return {}
+        return []
     parent, stem = os.path.split(request.device_prefix)
     present = os.listdir(parent) if os.path.isdir(parent) else []
-    names = (name.removeprefix(stem) for name in present if name.startswith(stem))
-    roots = {name: request.device_prefix + name for name in processors_among(names)}
-    return {name: root for name, root in roots.items() if os.path.isdir(root)}
+    names = [name.removeprefix(stem) for name in present if name.startswith(stem)]
+    suffixes = [*processors_among(names), *request.grouping.groups, ALL]
+    roots = dict.fromkeys(request.device_prefix + suffix for suffix in suffixes)
+    return [root for root in roots if os.path.isdir(root) and root not in request.siblings]
+
+
+def inspect_earlier(request: Request, ours: Sequence[Split]) -> list[tuple[Split, Inspection]]:
+    loader = Loader([request.tree, *device_trees(request)])
+    return [
+        (item, inspect(item.marker, item.indexes, loader.reach(item.marker, item.file.path)))
+        for item in ours
+    ]
 
 
 def old_archives(request: Request) -> dict[str, OldArchive]:
     found = {}
-    for root in (request.tree, *device_trees(request).values()):
+    for root in (request.tree, *device_trees(request)):
         for location, target in archives_at(root, request.archive_name(PLACEHOLDER)):
             path = os.path.relpath(location, root)
             refuse_symlinks(root, path)
@@ -57,4 +69,6 @@ def old_archives(request: Request) -> dict[str, OldArchive]:
                 region = file.open()
                 archive = Archive(region)
                 found[target.processor] = OldArchive(file, archive, archive.blobs(region))
+                if archive.damage:
+                    raise FormatError(archive.damage)
     return found

@@ -46,6 +46,7 @@ class Outcome(NamedTuple):
     repaired: tuple[str, ...]
     skipped: tuple[SkippedResult, ...]
     warnings: tuple[str, ...]
+    bridged: tuple[str, ...] = ()
 
 
 def describe(
@@ -67,8 +68,9 @@ def describe(
     return Outcome(
         tuple(binaries),
         tuple(archives),
-        tuple(LooseResult(*item) for item in sorted(plan.survey.loose.items())),
-        tuple(file.path for file in plan.survey.repairs),
+        tuple(LooseResult(*item) for item in sorted(plan.loose.items())),
+        tuple(file.path for file in plan.repairs),
         tuple(SkippedResult(item.file.path, item.reason) for item in plan.survey.skipped),
         tuple(warnings),
+        tuple(change.file.path for change in plan.changes if change.attach),
     )

@@ -3,86 +3,165 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kpack_pkg.errors import FormatError, KpackError, blame, shown
-from kpack_pkg.formats.marker import PLACEHOLDER, Marker, split_key
+from kpack_pkg.errors import KpackError, blame, shown
+from kpack_pkg.formats.archive import Kernel
+from kpack_pkg.formats.marker import DIGEST_DIGITS, PLACEHOLDER, Marker, split_key
 from kpack_pkg.fs.tree import File
-from kpack_pkg.ops.offload.devices import Device, plan_devices
-from kpack_pkg.ops.offload.examine import Fat
+from kpack_pkg.gpus import GENERIC_OF
+from kpack_pkg.hip.runtime import Verdict
+from kpack_pkg.ops.offload.devices import Device, place_loose_files, plan_devices
+from kpack_pkg.ops.offload.examine import Fat, Split
+from kpack_pkg.ops.offload.existing import is_ours
 from kpack_pkg.ops.offload.request import Request
 from kpack_pkg.ops.offload.survey import Survey
 from kpack_pkg.store.contents import Contents, plan_archives
 from kpack_pkg.store.routing import unplaced_processors
 from kpack_pkg.store.sources import Code, InArchive
-from kpack_pkg.targets import Target
+from kpack_pkg.targets import Target, sort_names
+
+_UNKNOWN_DIGEST = "0" * DIGEST_DIGITS  # it holds the place until the code has been read
 
 
 class Change(NamedTuple):
-    """What is to become of one binary. With no marker, it is only repaired."""
+    """What is to become of one binary. With no marker, it keeps its device code or its marker."""
 
     file: File
     marker: Marker | None = None
+    attach: bool = False
 
 
 class Plan(NamedTuple):
     request: Request
     survey: Survey
     changes: list[Change]
+    repairs: list[File]
     archives: list[Contents]  # to be written
+    loose: dict[str, str]  # the files that are to move: path -> processor
+    homes: dict[str, str]  # the same, with those that an earlier run moved
     devices: dict[str, Device]
+    uses_bridge: bool
+    runtime: Verdict  # about the binaries that will not use it
     warnings: list[str]
-
-    @property
-    def binaries(self) -> list[str]:
-        """Every path that will hold a binary whose code is in this plan's archives."""
-        files = [item.file for item in self.survey.fat] + [i.file for i in self.survey.earlier]
-        return sorted(path for file in files for path in file.paths)
 
 
 def make_plan(request: Request, survey: Survey) -> Plan:
     warnings = [f"{shown(item.file.path)}: {text}" for item in survey.fat for text in item.warnings]
+    warnings += survey.remarks.greedy
     warnings += _check_earlier_binaries(request, survey)
-    changes = [Change(item.file, _marker(item, request)) for item in survey.fat]
-    changes += map(Change, survey.repairs)
-    archives = []
-    if survey.fat:
-        code = _kept_code(request, survey)
-        for item in survey.fat:
-            code.update((f"{item.file.path}#{index}", row) for index, row in enumerate(item.code))
-        archives = plan_archives(code)
-        warnings += [
-            f"{processor} is newer than this tool: if it can run {generic} code, its archive "
-            f"hides that from it; build every source file for {processor}"
-            for processor, generic in unplaced_processors(list(code.values()))
-        ]
-    devices = plan_devices(request, survey, archives)
-    return Plan(request, survey, changes, archives, devices, warnings)
+    _refuse_readers(request, survey)
+    code = _kept_code(request, survey)
+    for item in survey.fat:
+        code.update((f"{item.file.path}#{index}", row) for index, row in enumerate(item.code))
+    archives = plan_archives(code, {**GENERIC_OF, **request.generics}) if survey.fat else []
+    kernels: dict[str, Sequence[Kernel]] = {item.processor: item.kernels for item in archives}
+    if not survey.fat:
+        kernels = {
+            name: rows for name, old in survey.old_archives.items() if (rows := old.archive.rows())
+        }
+    every_loose = survey.moved.joined(survey.loose)
+    homes = place_loose_files(request, every_loose, kernels) if request.sorts_loose_files else {}
+    if survey.fat or survey.loose.owners:
+        _refuse_hidden_generics(request, code, homes)
+    attached = _to_attach(request, survey)
+    changes = [Change(i.file, _marker(i, request), i.file.path in attached) for i in survey.fat]
+    changes += (
+        Change(item.file, None, item.file.path in attached)
+        for item in survey.split
+        if item.needs_repair or item.file.path in attached
+    )
+    changes += map(Change, survey.crashing)
+    repairs = [item.file for item in survey.split if item.needs_repair] + survey.crashing
+    return Plan(
+        request,
+        survey,
+        changes,
+        sorted(repairs, key=lambda file: file.path),
+        archives,
+        {path: home for path, home in homes.items() if path in survey.loose.owners},
+        homes,
+        plan_devices(request, kernels, every_loose, homes),
+        bool(attached) or any(item.has_bridge for item in _binaries(survey)),
+        Verdict() if attached else survey.runtime,
+        warnings,
+    )
+
+
+def _binaries(survey: Survey) -> list[Fat | Split]:
+    return [*survey.fat, *survey.split]
+
+
+def _to_attach(request: Request, survey: Survey) -> set[str]:
+    if request.bridge == "yes":
+        wanted = _binaries(survey)
+    elif request.bridge == "auto" and survey.runtime.incapable:
+        ours: list[Fat | Split] = [*survey.fat, *(item for item, _ in survey.earlier)]
+        wanted = [item for item in ours if item.can_attach]  # any other has a runtime built in
+    else:
+        return set()
+    for item in wanted:
+        if isinstance(item, Split) and item.is_pinned and not item.has_bridge:
+            raise KpackError(
+                f"{shown(item.file.path)}: it is a hard link to an excluded file, so the bridge "
+                "cannot be attached; exclude all of its names, or none"
+            )
+    return {item.file.path for item in wanted if not item.has_bridge}
 
 
 def _marker(binary: Fat, request: Request) -> Marker:
     # One search path per folder that it has a hard link in: the loader starts from the real path.
     pattern = "/" + request.archive_name(PLACEHOLDER)
     paths = [os.path.relpath(pattern, os.path.dirname(f"/{path}")) for path in binary.file.paths]
-    if request.installed_at_root:
+    if any(path.startswith(request.absolute_under) for path in binary.file.paths):
         paths.append(pattern)  # /lib may turn out to be /usr/lib
     empty = tuple(index for index, objects in enumerate(binary.code) if not objects)
-    return Marker(tuple(dict.fromkeys(paths)), binary.file.path, empty)
+    processors = sort_names(target.processor for objects in binary.code for target in objects)
+    digests = dict.fromkeys(processors, _UNKNOWN_DIGEST)
+    return Marker(tuple(dict.fromkeys(paths)), binary.file.path, empty, digests)
+
+
+def _refuse_hidden_generics(request: Request, code: dict[str, Code], homes: dict[str, str]) -> None:
+    mixes = {frozenset(target.processor for target in objects) for objects in code.values()}
+    mixes.update(frozenset([processor]) for processor in homes.values())
+    for processor, generic in unplaced_processors(mixes):
+        if processor not in request.generics:
+            say = request.cures.generic.format
+            raise KpackError(
+                f"{processor} is newer than this tool: if it can run {generic} code, its own "
+                f"files would hide that; say which it runs, with {say(f'{processor}={generic}')} "
+                f"or {say(f'{processor}=none')}"
+            )
+
+
+def _refuse_readers(request: Request, survey: Survey) -> None:
+    """With -fgpu-rdc a bundle has an exported name, which only its own wrappers may use."""
+    readers = {name: path for path, g in survey.glances.items() for name in g.symbols.imported}
+    for path in (item.file.path for item in survey.fat):
+        if names := sorted(survey.glances[path].symbols.defined & readers.keys()):
+            raise KpackError(
+                f"{shown(path)}: {shown(readers[names[0]])} reads its device code through the "
+                f"symbol {names[0]}, which would break; {request.cures.exclude}"
+            )
 
 
 def _check_earlier_binaries(request: Request, survey: Survey) -> Iterator[str]:
-    held = {split_key(key)[0] for old in survey.old_archives.values() for key in old.archive.toc}
     new_names = {binary.file.path for binary in survey.fat}
-    for binary in survey.earlier:
-        name, path = binary.marker.kernel_name, shown(binary.file.path)
-        if name in new_names:
+    for path, seen in survey.glances.items():  # excluded ones too
+        name = seen.marker.kernel_name if seen.marker else None
+        if seen.marker and name in new_names and is_ours(seen.marker, [path], request):
             raise KpackError(
-                f"{path}: it was offloaded as {shown(name)}, and would get the code of the "
-                f"fat binary that is there now; {request.cures.reinstall}"
+                f"{shown(path)}: it was offloaded as {shown(name or '')}, and would get the code "
+                f"of the fat binary that is there now; {request.cures.reinstall}"
             )
-        if name not in held:
-            message = f"{path}: it was offloaded earlier, but its archives are not here"
+    for binary, (faults, absent) in survey.earlier:
+        name, path = binary.marker.kernel_name, shown(binary.file.path)
+        if faults:
+            raise KpackError(f"{path}: {faults[0].text}; {request.cures.reinstall}")
+        if absent or not any(name in old.archive.binaries for old in survey.old_archives.values()):
+            which = f" for {', '.join(absent)}" if absent else ""
+            message = f"{path}: it was offloaded earlier, but its archives{which} are not here"
             if survey.fat:
                 raise KpackError(
                     f"{message}, and new ones would replace them; {request.cures.other_place}"
@@ -93,7 +172,7 @@ def _check_earlier_binaries(request: Request, survey: Survey) -> Iterator[str]:
 def _kept_code(request: Request, survey: Survey) -> dict[str, Code]:
     """The old archives' entries, but for binaries that have been built again."""
     rebuilt = {path for binary in survey.fat for path in binary.file.paths}
-    rebuilt -= {binary.marker.kernel_name for binary in survey.earlier}
+    rebuilt -= {binary.marker.kernel_name for binary, _ in survey.earlier}
     code: dict[str, Code] = {}
     for processor, old in survey.old_archives.items():
         with blame(old.file.locations[0], request.cures.reinstall):
@@ -101,8 +180,6 @@ def _kept_code(request: Request, survey: Survey) -> dict[str, Code]:
                 target = Target.parse(row.target)
                 if target.processor != processor:
                     raise KpackError(f"it holds code for another processor, {target}")
-                if row.ordinal >= len(old.blobs):
-                    raise FormatError(f"damaged: it has no object {row.ordinal}")
                 if split_key(row.key)[0] not in rebuilt:
                     code.setdefault(row.key, {})[target] = InArchive(
                         old.file, old.archive.compression, old.blobs[row.ordinal], row.size

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from typing import Callable, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from kpack_pkg.errors import UsageError, shown
 from kpack_pkg.formats.archive import SCHEMES
 from kpack_pkg.formats.marker import PLACEHOLDER
+from kpack_pkg.groups import Grouping, parse_generics
+from kpack_pkg.ops.offload.selection import Selection, pieces
 from kpack_pkg.store.loose import LooseRules
 
 LEVELS = range(1, 23)
+BRIDGE_CHOICES = ("auto", "yes", "no")
 
 
 class Tuning(NamedTuple):
@@ -30,6 +33,7 @@ class Cures(NamedTuple):
     reinstall: str = "install the tree afresh, without its old archives"
     other_place: str = "run with the same -d as before, choose another --name, or install afresh"
     too_large: str = "give the binaries separate --name values, or use --compression none"
+    generic: str = "--generic {}"
 
 
 class Request(NamedTuple):
@@ -37,12 +41,21 @@ class Request(NamedTuple):
     name: str
     tuning: Tuning = Tuning()
     archive_dir: str = ".kpack"
-    # This and a processor's name make the root of its device tree. None: use `tree`.
+    # This and a package's suffix make the root of its device tree. None: use `tree`.
     device_prefix: str | None = None
-    selects: Callable[[str], bool] = lambda path: True
-    loose: LooseRules | None = None
-    installed_at_root: bool = False  # so an absolute search path is true too
+    selection: Selection = Selection()
+    loose: LooseRules = LooseRules(defaults=False)
+    # False where there are neither device trees nor packages for loose files to go into.
+    sorts_loose_files: bool = True
+    moves_host_binaries: bool = True  # those that the loose rules name
+    # The folders whose binaries also get the archives' absolute path: "" for all of them.
+    absolute_under: tuple[str, ...] = ()
     build_root: str | None = None  # a path that must not occur in device code
+    bridge: str = "no"  # "auto" attaches it if the runtime cannot load archives
+    generics: Mapping[str, str] = {}  # for processors that our table lacks
+    grouping: Grouping = Grouping()
+    siblings: Sequence[str] = ()  # the trees of the build's other packages
+    shards: Sequence[str] = ()
     cures: Cures = Cures()
 
     def checked(self) -> Request:
@@ -68,15 +81,21 @@ class Request(NamedTuple):
             prefix = os.path.join(os.path.realpath(parent), stem)
             if f"{tree}/".startswith(f"{prefix}gfx") or prefix == f"{tree}/":
                 raise UsageError("the device trees need a folder of their own, apart from the tree")
-        return self._replace(tree=tree, archive_dir=folder, device_prefix=prefix)
-
-    @property
-    def outside(self) -> list[str]:
-        """The path prefixes, beyond the tree, under which a run writes."""
-        return [] if self.device_prefix is None else [self.device_prefix]
+        shards = sorted({os.path.realpath(shard) for shard in self.shards})
+        for shard in (os.path.join(shard, "") for shard in shards):
+            if f"{tree}/".startswith(shard) or shard.startswith(f"{tree}/"):
+                raise UsageError(f"the shard {shown(shard)} must lie apart from the tree")
+            if prefix and prefix.startswith(shard):
+                raise UsageError(f"the shard {shown(shard)} must lie apart from the device trees")
+        siblings = list(map(os.path.realpath, self.siblings))
+        return self._replace(
+            tree=tree, archive_dir=folder, device_prefix=prefix, shards=shards, siblings=siblings
+        )
 
     def device_root(self, processor: str) -> str:
-        return self.tree if self.device_prefix is None else self.device_prefix + processor
+        if self.device_prefix is None:
+            return self.tree
+        return self.device_prefix + self.grouping.suffix(processor)
 
     def archive_name(self, processor: str) -> str:
         """An archive's path within its tree."""
@@ -86,26 +105,32 @@ class Request(NamedTuple):
         return os.path.join(self.device_root(processor), self.archive_name(processor))
 
 
-def not_containing(items: Sequence[str], prefix: str = "/") -> Callable[[str], bool]:
-    """Select as debhelper's -X does: by a piece of the path, which starts with `prefix`."""
-    pieces = list(filter(None, items))
-    if not pieces:
-        return lambda path: True
-    return lambda path: not any(piece in prefix + path for piece in pieces)
+def archive_place(private: str | None, libdir: str) -> tuple[str, tuple[str, ...]]:
+    """A package's `archive_dir` and `absolute_under`.
+
+    A private prefix may be copied or relocated, and must then not read the original's archives.
+    """
+    if private is None:
+        return f"{libdir.strip('/')}/kpack", ("",)
+    return private.strip("/") or "/", ("bin/", "sbin/", "lib/", "lib64/")  # these may be under /usr
 
 
 def tree_request(
     tree: str,
     name: str,
     tuning: Tuning,
+    *,
     archive_dir: str,
     output: str | None,
     exclude: Sequence[str],
     loose_defaults: bool,
     loose_patterns: Sequence[str],
+    bridge: bool,
+    generics: Sequence[str],
+    shards: Sequence[str],
 ) -> Request:
     """The request of a plain offload. Loose files move only if there is somewhere to go."""
-    if output is None and loose_patterns:
+    if output is None and loose_patterns and not shards:
         raise UsageError("loose files move only into separate device trees: give -d")
     return Request(
         tree,
@@ -113,6 +138,10 @@ def tree_request(
         tuning,
         archive_dir,
         None if output is None else os.path.join(output or ".", ""),
-        not_containing(exclude, "./"),
-        None if output is None else LooseRules(loose_patterns, loose_defaults),
+        Selection(pieces(exclude, "./")),
+        LooseRules(loose_patterns, loose_defaults),
+        sorts_loose_files=output is not None,
+        bridge="yes" if bridge else "no",
+        generics=parse_generics(generics),
+        shards=shards,
     )

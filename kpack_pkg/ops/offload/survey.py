@@ -3,84 +3,126 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
 from kpack_pkg.elf.headers import MAGIC as ELF_MAGIC
 from kpack_pkg.formats import ar
 from kpack_pkg.fs import tree
-from kpack_pkg.hip.runtime import Verdict, inspect_runtimes
-from kpack_pkg.ops.offload.examine import Crashing, Fat, Finding, Skipped, Split, examine
-from kpack_pkg.ops.offload.existing import OldArchive, device_trees, is_ours, old_archives
+from kpack_pkg.hip.runtime import Runtimes, Verdict
+from kpack_pkg.ops.offload.examine import (
+    Crashing,
+    Fat,
+    Finding,
+    Glance,
+    Skipped,
+    Split,
+    examine,
+    glance,
+)
+from kpack_pkg.ops.offload.existing import (
+    OldArchive,
+    device_trees,
+    inspect_earlier,
+    is_ours,
+    old_archives,
+)
+from kpack_pkg.ops.offload.remarks import Remarks, remark_on_patterns
 from kpack_pkg.ops.offload.request import Request
 from kpack_pkg.parallel import process_map
-from kpack_pkg.store.loose import follow_symlinks
+from kpack_pkg.store.identity import Inspection
+from kpack_pkg.store.loose import Loose, find_loose
 
 
 class Survey(NamedTuple):
     fat: list[Fat]
-    earlier: list[Split]  # split by an earlier run with this name
-    repairs: list[tree.File]
+    split: list[Split]
+    earlier: list[tuple[Split, Inspection]]  # those of them that use this run's archives
+    crashing: list[tree.File]
     skipped: list[Skipped]
-    loose: dict[str, str]  # path in the tree -> processor
-    moved: dict[str, str]  # the same, for what an earlier run put in the device trees
+    glances: dict[str, Glance]  # at every ELF file, excluded and loose ones too
+    loose: Loose
+    moved: Loose  # what an earlier run put in the device trees
+    litter: list[str]  # temporary files that a killed run left there
     old_archives: dict[str, OldArchive]
     runtime: Verdict
+    remarks: Remarks
+    imported: Mapping[str, str] = {}  # loose files that a shard brings: path -> that shard
 
 
 def survey(request: Request) -> Survey:
+    root, selects = request.tree, request.selection.selects
     skip = None if request.device_prefix is None else request.device_prefix + "gfx"
-    listing = tree.list_tree(request.tree, skip)
+    listing = tree.list_tree(root, skip)
     tree.refuse_scratch(listing)
-    loose = _loose_files(request, request.tree, listing)
-    found = _examine_all(request, [path for path in listing.files if path not in loose])
+    loose = loose_files(request, root, listing) if request.sorts_loose_files else Loose()
+    wanted: list[str] = []
+    others: list[str] = []
+    for path in listing.files:
+        (wanted if path not in loose.owners and selects(path) else others).append(path)
+    files = tree.group_links(root, tree.starting_with(root, wanted, (ELF_MAGIC, ar.MAGIC)))
+    examined = process_map(partial(examine, request=request), files, request.tuning.jobs)
+    glances = {path: seen for path in others if (seen := glance(os.path.join(root, path)))}
+    for file, (_, seen) in zip(files, examined):
+        glances.update(dict.fromkeys(file.paths, seen) if seen else {})
+    excluded = [path for path in others if path not in loose.owners]
+    found = _keeping_links(root, [item for item, _ in examined if item], excluded)
     fat = [item for item in found if isinstance(item, Fat)]
     split = [item for item in found if isinstance(item, Split)]
-    earlier = [item for item in split if is_ours(item, request)]
-    moved = {}
-    for root in device_trees(request).values() if request.loose else ():
-        moved.update(_loose_files(request, root, tree.list_tree(root)))
-    hosts: list[Fat | Split] = [*fat, *earlier]
+    ours = [item for item in split if is_ours(item.marker, item.file.paths, request)]
+    moved, litter = _device_trees(request)
+    hosts: list[Fat | Split] = [*fat, *ours]
+    unbridged = [(host.file.path, host.links) for host in hosts if not host.has_bridge]
     return Survey(
         fat,
-        earlier,
-        [item.file for item in found if item and _needs_repair(item)],
+        split,
+        inspect_earlier(request, ours),
+        [item.file for item in found if isinstance(item, Crashing)],
         [item for item in found if isinstance(item, Skipped)],
+        glances,
         loose,
         moved,
+        litter,
         old_archives(request),
-        inspect_runtimes(request.tree, [(host.file.path, host.link) for host in hosts]),
+        Runtimes([root, *request.siblings, "/"]).judge(unbridged),
+        remark_on_patterns(request, [*listing.files, *moved.owners], glances),
     )
 
 
-def _needs_repair(item: Finding) -> bool:
-    return isinstance(item, Crashing) or (isinstance(item, Split) and item.needs_repair)
-
-
-def _examine_all(request: Request, paths: list[str]) -> list[Finding]:
+def _keeping_links(root: str, found: list[Finding], excluded: Iterable[str]) -> list[Finding]:
     """A file that also has an excluded name is never changed, or the two would come apart."""
-    selected: list[str] = []
-    excluded: list[str] = []
-    for path in paths:
-        (selected if request.selects(path) else excluded).append(path)
-    magics = (ELF_MAGIC, ar.MAGIC)
-    files = tree.group_links(request.tree, tree.starting_with(request.tree, selected, magics))
-    has_links = any(file.status.st_nlink > len(file.paths) for file in files)
-    pinned = {file.inode for file in tree.group_links(request.tree, excluded if has_links else ())}
-    found: list[Finding] = []
-    for item in process_map(partial(examine, request=request), files, request.tuning.jobs):
-        if item and item.file.inode in pinned and (isinstance(item, Fat) or _needs_repair(item)):
-            found.append(Skipped(item.file, "it is a hard link to an excluded file", True))
-            item = item._replace(needs_repair=False) if isinstance(item, Split) else None
-        found.append(item)
-    return found
+    if not any(item.file.status.st_nlink > len(item.file.paths) for item in found):
+        return found
+    pinned = {file.inode for file in tree.group_links(root, excluded)}
+    kept: list[Finding] = []
+    for item in found:
+        if item.file.inode not in pinned or isinstance(item, Skipped):
+            kept.append(item)
+            continue
+        if isinstance(item, Split):
+            kept.append(item._replace(needs_repair=False, is_pinned=True))
+        if not isinstance(item, Split) or item.needs_repair:
+            kept.append(Skipped(item.file, "it is a hard link to an excluded file", True))
+    return kept
 
 
-def _loose_files(request: Request, root: str, listing: tree.Listing) -> dict[str, str]:
-    if request.loose is None:
-        return {}
-    named = ((path, request.loose.processor(path)) for path in listing.files)
-    owners = {path: processor for path, processor in named if processor and request.selects(path)}
-    links = {path: os.readlink(os.path.join(root, path)) for path in listing.symlinks if owners}
-    followers = follow_symlinks(links, listing.files, owners)
-    return {**owners, **{path: owner for path, owner in followers.items() if request.selects(path)}}
+def loose_files(request: Request, root: str, listing: tree.Listing) -> Loose:
+    def read_link(path: str) -> str:
+        return os.readlink(os.path.join(root, path))
+
+    def selects(path: str) -> bool:
+        seen = None if request.moves_host_binaries else glance(os.path.join(root, path))
+        return request.selection.selects(path) and not (seen and seen.is_host_binary)
+
+    return find_loose(request.loose, listing.files, listing.symlinks, read_link, selects)
+
+
+def _device_trees(request: Request) -> tuple[Loose, list[str]]:
+    moved = Loose()
+    litter: list[str] = []
+    for root in device_trees(request):
+        listing = tree.list_tree(root)
+        moved = moved.joined(loose_files(request, root, listing))
+        litter += (os.path.join(root, path) for path in listing.scratch)
+    return moved, litter

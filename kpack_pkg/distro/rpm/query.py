@@ -1,0 +1,65 @@
+"""Ask rpm what a package file holds."""
+
+from __future__ import annotations
+
+import re
+
+from kpack_pkg.distro import tools
+from kpack_pkg.distro.finished import Package, Wanted
+from kpack_pkg.errors import FormatError
+from kpack_pkg.fs.tree import Listing
+
+_FORMAT = (
+    r"%{NAME}\n%{EVR}\n%|SOURCERPM?{binary}:{source}|\n[R %{REQUIRENEVRS}\n][P %{PROVIDENEVRS}\n]"
+)
+# A name may have brackets of its own, as in libc.so.6()(64bit).
+_ATOM = re.compile(r"((?:[^\s()]|(?<=[^\s(])\([^\s()]*\))+)(?:\s+([<>=]+)\s+([^\s()]+))?")
+_CONDITIONS, _OPERATORS = {"if", "unless"}, {"and", "or", "with", "without", "else"}
+
+
+def _query(path: str) -> list[str]:
+    with open(path, "rb") as file:  # rpm would expand macros and globs in the name
+        options = ["--nosignature", "--nomanifest", "--queryformat", _FORMAT]
+        return tools.output("rpm", "-qp", *options, "/dev/stdin", stdin=file).splitlines()
+
+
+def requirements(text: str) -> list[list[Wanted]]:
+    """What one relation always asks for, each with its alternatives."""
+    atoms = _ATOM.findall(text)
+    words = {name for name, _, _ in atoms}
+    wanted = [
+        Wanted(name, version.removeprefix("0:") if sign == "=" else None)
+        for name, sign, version in atoms
+        if name not in _OPERATORS
+    ]
+    if words & _CONDITIONS or not wanted:
+        return []
+    return [wanted] if "or" in words else [[item] for item in wanted]
+
+
+def relations_of(path: str) -> list[str]:
+    """Its Requires, as rpm prints them."""
+    return [line.removeprefix("R ") for line in _query(path) if line.startswith("R ")]
+
+
+def read_rpm(path: str, root: str) -> tuple[Package, list[str]]:
+    """The package, with no files yet, and the command that turns it into a tar file."""
+    name, version, kind, *lines = _query(path)
+    if kind != "binary":
+        raise FormatError("it is a source package; name the binary ones")
+    requires, provides = (
+        [item for line in lines if line.startswith(tag) for item in requirements(line[len(tag) :])]
+        for tag in ("R ", "P ")
+    )
+    package = Package(
+        name,
+        version.removeprefix("0:"),
+        requires,
+        {item for choices in provides for item in choices},
+        root,
+        Listing([], [], []),
+        "Requires: HOST%{?_isa} = %{?epoch:%{epoch}:}%{version}-%{release}",
+        "add '%global kpack_bridge yes' above %kpack_requires",
+    )
+    can_skip_gzip = "--nocompression" in tools.output("sh", "-c", "rpm2archive --help 2>&1; :")
+    return package, ["rpm2archive", *["--nocompression"] * can_skip_gzip, "-"]

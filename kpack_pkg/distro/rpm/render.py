@@ -1,0 +1,119 @@
+"""A set of packages as spec text. docs/rpm.md says why each relation is there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from kpack_pkg import gpus
+from kpack_pkg.distro import guard, names
+from kpack_pkg.distro.packages import PackageSet, promised_packages
+from kpack_pkg.distro.rpm.spec import Declaration, Spec
+from kpack_pkg.errors import KpackError
+from kpack_pkg.groups import ALL, Grouping
+from kpack_pkg.hip.runtime import Runtimes
+
+Relations = dict[str, list[str]]
+
+
+def relations(spec: Spec, packages: PackageSet, takes_undeclared: bool = False) -> Relations:
+    dropped = [name for name in spec.obsolete if name not in packages.devices]
+    if spec.disabled:  # an upgrade from the split packages must be able to remove them
+        return {"Obsoletes": _older(spec, [ALL, *packages.devices, *packages.processors, *dropped])}
+    bridge = [f"{names.RPM_BRIDGE}{spec.macros['_isa']}"] if packages.bridge else []
+    if not packages.devices:
+        return {"Requires": bridge}
+    everything = f"{packages.name(ALL)} = {spec.version}"
+    chosen = {
+        processor: spec.exact(packages.name(suffix))
+        for suffix, device in packages.devices.items()
+        for processor in (device.processors if takes_undeclared else device.serves)
+    }
+    each = " and ".join(spec.exact(packages.name(suffix)) for suffix in packages.devices)
+    each = f"({each})" if len(packages.devices) > 1 else each
+    choices = [
+        everything,
+        *[each] * (not takes_undeclared),
+        *map(names.selector, chosen),
+        names.NONE,
+    ]
+    if takes_undeclared:  # any other processor's code may turn out to be in H-gfx-all
+        chosen.update((name, everything) for name in gpus.SELECTABLE if name not in chosen)
+    by_package: dict[str, list[str]] = {}
+    for processor, package in chosen.items():
+        by_package.setdefault(package, []).append(names.selector(processor))
+    return {
+        "Requires": [
+            f"({' or '.join(choices)})",
+            *(f"({package} if {_any_of(selectors)})" for package, selectors in by_package.items()),
+            *filter(None, [packages.runtime]),
+            *bridge,
+        ],
+        "Suggests": [packages.name(ALL)],
+        "Obsoletes": _older(spec, dropped),
+    }
+
+
+def _any_of(items: list[str]) -> str:
+    return f"({' or '.join(items)})" if len(items) > 1 else items[0]
+
+
+def _older(spec: Spec, suffixes: Iterable[str]) -> list[str]:
+    return [f"{names.package(spec.host, s)} < {spec.version}" for s in dict.fromkeys(suffixes)]
+
+
+def subpackages(
+    spec: Spec, packages: PackageSet, generated: bool, takes_undeclared: bool = False
+) -> Iterator[str]:
+    for suffix in (*packages.devices, ALL):
+        name, device = packages.name(suffix), packages.devices.get(suffix)
+        yield f"%package -n {name}"
+        yield f"Summary: {names.summary(spec.host, suffix)}"
+        if device or takes_undeclared:
+            yield f"Requires: {spec.exact(spec.host)}"
+        else:  # rpmlint wants an empty package to be noarch, and that may name no ISA
+            yield "BuildArch: noarch"
+        if device is None:
+            yield from (f"Requires: {packages.name(s)} = {spec.version}" for s in packages.devices)
+        else:
+            yield from (f"Requires: {spec.exact(packages.name(other))}" for other in device.needs)
+            yield f"Enhances: {spec.host}"
+            for other in (packages.name(item) for item in device.serves if item != suffix):
+                yield f"Provides: {other} = {spec.version}"
+                yield from [f"Provides: {spec.exact(other)}"] if spec.macros["_isa"] else []
+            members = device.processors if device.is_shared else ()
+            yield from (f"Obsoletes: {item}" for item in _older(spec, members))
+        yield f"%description -n {name}"
+        yield from names.description(spec.host, suffix)
+        file_list = spec.file_list(suffix).replace("%", "%%")
+        if generated:  # a spec part is expanded once more, and %files is a macro by then
+            yield f'%%files -n {name} -f "{file_list.replace("%", "%%")}"'
+        else:
+            yield f'%files -n {name} -f "%{{_kpack_restore_summary}}{file_list}"'
+
+
+def promised(spec: Spec, declared: Declaration) -> PackageSet:
+    grouping = Grouping(declared.groups)
+    packages = promised_packages(spec.host, declared.processors, grouping, declared.with_generic)
+    return packages._replace(runtime=guard.relation_of(spec.runtime), bridge=declared.bridge)
+
+
+def declare(spec: Spec, step: str, with_generic: bool) -> list[str]:
+    """The word that later calls will see in %_kpack_seen, then the lines for the spec."""
+    processors = spec.processors()
+    if not spec.disabled and not processors:
+        raise KpackError(f"%kpack_{step} needs the GPU targets: add '%global kpack_arches …' above")
+    # The preamble is read before there is any binary, so for "auto" we go by this machine.
+    mode = guard.bridge_mode(spec.bridge, spec.runtime)
+    bridge = mode == "yes" or (mode == "auto" and Runtimes(["/"]).default_is_incapable())
+    declared = Declaration(processors, spec.groups, with_generic, spec.takes_undeclared, bridge)
+    packages = promised(spec, declared)
+    if step == "requires":
+        found = relations(spec, packages, declared.takes_undeclared)
+        lines = [f"{tag}: {item}" for tag, items in found.items() for item in items]
+    elif spec.disabled:
+        lines = []
+    elif "offload" in spec.macros["_kpack_seen"].split():
+        raise KpackError("%kpack_packages must come before %install")
+    else:
+        lines = list(subpackages(spec, packages, False, declared.takes_undeclared))
+    return [declared.word(step, spec.host), *lines]

@@ -1,0 +1,127 @@
+"""Tie a binary to its code. docs/formats.md defines the digest.
+
+A marker and an archive each record a digest, so `inspect` can compare them without reading
+any code. `verify` then hashes the code, to see that the archive's record is true.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from kpack_pkg.errors import shown
+from kpack_pkg.formats.archive import Archive, Kernel
+from kpack_pkg.formats.marker import DIGEST_DIGITS, Marker, split_key
+from kpack_pkg.gpus import is_generic
+from kpack_pkg.store.loader import Location, Reach
+from kpack_pkg.store.routing import best_match, gpus_told_apart
+from kpack_pkg.targets import Target, parse_target, sort_names
+
+
+def code_digest(rows: Iterable[Kernel], hashes: Mapping[int, bytes]) -> str:
+    """For one binary's rows in one archive. `hashes` has the SHA-256 of each ordinal's code.
+
+    An archive gains rows for a binary when another one joins it with further targets. So the
+    digest covers only the rows that make a difference to some GPU, and leaves out the processor.
+    """
+    wrappers: dict[int, dict[Target, bytes]] = {}
+    for row in rows:
+        target = Target("", Target.parse(row.target).features)
+        wrappers.setdefault(split_key(row.key)[1], {})[target] = hashes[row.ordinal]
+    digest = hashlib.sha256()
+    for index, objects in sorted(wrappers.items()):
+        for target, code in _telling_rows(objects).items():
+            digest.update(f"{index} {':'.join(target.features)} {code.hex()}\n".encode())
+    return digest.hexdigest()[:DIGEST_DIGITS]
+
+
+def _telling_rows(objects: Mapping[Target, bytes]) -> dict[Target, bytes]:
+    kept: dict[Target, bytes] = {}
+    for gpu in gpus_told_apart("", objects):
+        wanted, reached = best_match(gpu, objects), best_match(gpu, kept)
+        if wanted and (reached is None or kept[reached] != objects[wanted]):
+            kept[gpu] = objects[wanted]
+    return kept
+
+
+class Fault(NamedTuple):
+    processor: str | None  # whose archive it is about
+    text: str
+
+
+class Inspection(NamedTuple):
+    faults: list[Fault]
+    absent: tuple[str, ...]  # the processors that it was built for, but that have no archive here
+
+
+def inspect(marker: Marker, indexes: Sequence[int], reach: Reach) -> Inspection:
+    """Check that the archives which a binary finds are whole, and its own."""
+    present = {_processor(location) for location in (*reach.archives, *reach.unreadable)}
+    absent = sort_names(marker.digests.keys() - present)
+    faults = [Fault(_processor(location), error) for location, error in reach.unreadable.items()]
+    faults += (
+        Fault(None, f"wrapper {position} has the index {index}")
+        for position, index in enumerate(indexes)
+        if index != position
+    )
+    keys = [
+        marker.key(index) for index in range(len(indexes)) if index not in marker.empty_wrappers
+    ]
+    # The plainer faults say more, and each of them also makes the digests differ.
+    found = list(_lookup_faults(keys, reach, is_whole=not absent and not faults))
+    found = found or [
+        Fault(_processor(location), f"{shown(location.path)}: {text}")
+        for location, archive in reach.archives.items()
+        for text in _ownership_faults(marker, keys, _processor(location), archive)
+    ]
+    return Inspection(list(dict.fromkeys(faults + found)), absent)
+
+
+def _processor(location: Location) -> str | None:
+    return location.name.processor if location.name else None
+
+
+def _lookup_faults(keys: list[str], reach: Reach, is_whole: bool) -> Iterator[Fault]:
+    names = {name for archive in reach.archives.values() for name in archive.named_targets}
+    targets = set(filter(None, map(parse_target, names)))
+    lookups = {
+        gpu: reach.listings(gpu)
+        for processor in sort_names(target.processor for target in targets)
+        for gpu in gpus_told_apart(processor, targets)
+    }
+    for key in keys if reach.archives else ():
+        reached: set[tuple[Location, str]] = set()
+        for gpu, listings in lookups.items():
+            having = [(at, name) for at, name in listings if reach.archives[at].get(key, name)]
+            reached.update(having)
+            if having and having[0] != listings[0]:
+                first, _ = listings[0]
+                text = f"on {gpu}, {shown(first.path)} hides the code of {shown(key)}"
+                yield Fault(_processor(first), text)
+        for at, archive in reach.archives.items():
+            for name in archive.toc.get(key, ()):
+                if (at, name) not in reached:
+                    text = f"no GPU looks for {shown(name)} code in {shown(at.path)}"
+                    yield Fault(_processor(at), text)
+        if is_whole and not reached:
+            yield Fault(None, f"no archive has code for {shown(key)}")
+
+
+def _ownership_faults(
+    marker: Marker, keys: list[str], processor: str | None, archive: Archive
+) -> Iterator[str]:
+    name, digests = marker.kernel_name, marker.digests
+    rows = archive.binaries.get(name, [])
+    if digests and processor and (rows or processor in digests):
+        # A processor's archive also serves a binary that has only generic code for it.
+        generic = [digest for built, digest in digests.items() if is_generic(built)]
+        if archive.digests.get(name) not in (
+            [digests[processor]] if processor in digests else generic
+        ):
+            yield "it is from another build than the binary"
+            return
+    if surplus := sorted({row.key for row in rows} - set(keys)):
+        yield f"it has the key {shown(surplus[0])}, for which the binary has no wrapper"
+    elif archive.damage:
+        yield archive.damage
