@@ -1,0 +1,75 @@
+#include "marker.h"
+
+#include "target.h"
+
+static bool are_paths(struct reader paths) {
+    for (size_t left = read_array(&paths); left > 0; left--) {
+        struct text path = read_text(&paths);
+        if (memchr(path.data, '\0', path.size))
+            return false;
+    }
+    return !paths.failed;
+}
+
+static bool are_digests(struct reader digests) {
+    for (size_t left = 2 * read_map(&digests); left > 0; left--)
+        read_text(&digests);
+    return !digests.failed;
+}
+
+bool marker_read(struct marker *marker, const void *data, size_t size) {
+    enum { NAME, PATHS, DIGESTS, FIELDS };
+    static const char *const names[FIELDS] = {"kernel_name", "kpack_search_paths", "code_digests"};
+    const uint8_t *start = data;
+    struct reader map = {start, start + (size < MARKER_LIMIT ? size : MARKER_LIMIT), false};
+    struct reader fields[FIELDS];
+    read_fields(&map, names, fields, FIELDS);
+    struct text name = read_text(&fields[NAME]);
+    if (map.failed || fields[NAME].failed || !are_paths(fields[PATHS]) ||
+        (is_present(fields[DIGESTS]) && !are_digests(fields[DIGESTS]))) {
+        *marker = (struct marker){0, text_of(""), {.failed = true}, {.failed = true}};
+        return false;
+    }
+    *marker = (struct marker){(size_t)(map.at - start), name, fields[PATHS], fields[DIGESTS]};
+    return true;
+}
+
+bool marker_lists(const struct marker *marker, struct text processor) {
+    struct reader digests = marker->digests;
+    return is_present(read_field(&digests, processor));
+}
+
+bool marker_accepts(const struct marker *marker, struct text processor, struct text digest) {
+    /* Another binary of the package can give the processor an archive of its own. This binary's
+     * generic code is then copied into it, and keeps the generic's digest. */
+    bool listed = marker_lists(marker, processor);
+    struct reader digests = marker->digests;
+    for (size_t left = read_map(&digests); left > 0; left--) {
+        struct text name = read_text(&digests);
+        if (text_equal(read_text(&digests), digest) &&
+            (listed ? text_equal(name, processor) : is_generic(name)))
+            return true;
+    }
+    return false;
+}
+
+bool split_search_path(struct text path, struct text *head, struct text *tail) {
+    size_t size = strlen(PLACEHOLDER);
+    const char *found = memmem(path.data, path.size, PLACEHOLDER, size);
+    *head = (struct text){path.data, found ? (size_t)(found - path.data) : path.size};
+    *tail = found ? (struct text){found + size, path.size - head->size - size} : text_of("");
+    return found != NULL;
+}
+
+struct text marker_package(const struct marker *marker) {
+    struct reader paths = marker->paths;
+    for (size_t left = read_array(&paths); left > 0; left--) {
+        struct text head, tail;
+        if (split_search_path(read_text(&paths), &head, &tail) && text_ends(head, text_of("_"))) {
+            const char *slash = memrchr(head.data, '/', head.size);
+            const char *start = slash ? slash + 1 : head.data;
+            return (struct text){start, (size_t)(head.data + head.size - 1 - start)};
+        }
+    }
+    return text_of("");
+}

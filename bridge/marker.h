@@ -1,0 +1,25 @@
+/* The marker of a split binary: its name in the archives, where they are, and which build it is. */
+#pragma once
+
+#include "msgpack.h"
+
+#define MARKER_LIMIT 65536
+#define PLACEHOLDER "@GFXARCH@"
+
+/* It points into the bytes that it was read from. Both readers are known to be well formed. */
+struct marker {
+    size_t size;
+    struct text name;
+    struct reader paths;   /* an array of texts */
+    struct reader digests; /* a map from processor to digest; may be absent */
+};
+
+/* `size` is how much may be read; the marker can end sooner. A bad one is left with no paths. */
+bool marker_read(struct marker *marker, const void *data, size_t size);
+bool marker_lists(const struct marker *marker, struct text processor);
+/* Whether code with this digest, in the archive for `processor`, is of the marker's build. */
+bool marker_accepts(const struct marker *marker, struct text processor, struct text digest);
+/* The package that the archives are named after, or an empty text. */
+struct text marker_package(const struct marker *marker);
+/* Cut a search path around its placeholder. Without one, `head` is all of it. */
+bool split_search_path(struct text path, struct text *head, struct text *tail);

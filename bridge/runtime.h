@@ -1,0 +1,24 @@
+/* The HIP runtime that a binary is bound to. */
+#pragma once
+
+#include "object.h"
+
+#define FAT_MAGIC 0x48495046U
+#define SPLIT_MAGIC 0x4b504948U
+
+struct wrapper {
+    uint32_t magic, version;
+    const void *data; /* a bundle, or the marker */
+    uint64_t index;
+};
+
+typedef void **register_function(const struct wrapper *wrapper);
+
+struct runtime {
+    register_function *register_bundle; /* NULL if the process has no runtime */
+    bool has_loader;                    /* it reads archives by itself */
+    bool watched;                       /* we hear of its start, so code can wait until then */
+};
+
+/* Unless the binary is `split`, only `register_bundle` is set, and the runtime is left alone. */
+struct runtime runtime_of(const struct object *binary, bool split);

@@ -1,0 +1,37 @@
+/* Names such as gfx90a:sramecc+:xnack-, and which of them a GPU can run. */
+#pragma once
+
+#include "text.h"
+
+#define TARGET_SIZE 64 /* with the terminator */
+#define FEATURE_LIMIT 4
+#define GPU_LIMIT 32
+
+struct gpu {
+    char name[TARGET_SIZE];
+    char generic[TARGET_SIZE]; /* a processor, or empty */
+    bool hidden;               /* HIP_VISIBLE_DEVICES leaves out every GPU of this name */
+};
+
+/* The distinct GPUs of the machine. Unless they are `known`, any GPU may turn up. */
+struct gpus {
+    bool known;
+    size_t count;
+    struct gpu each[GPU_LIMIT];
+};
+
+/* Whether the text is fit to go into a file's name and a bundle's table. */
+bool is_target(struct text text);
+bool is_generic(struct text processor);
+struct text processor_of(struct text target);
+/* By the GPU table. Empty for a processor that has no generic or is not in it. */
+const char *generic_of(struct text processor);
+/* The names in the GPU table, newest first, and then NULL. */
+const char *known_processor(size_t number);
+
+/* Write the name that the GPU accepts in place `rank`, where 0 is the best. False past the last. */
+bool accepted_name(const struct gpu *gpu, unsigned rank, char name[TARGET_SIZE]);
+/* The place of `target` among those names, or -1. */
+int rank_of(const struct gpu *gpu, struct text target);
+/* An order in which the first target that fits a GPU is also the best for it. */
+int compare_targets(const char *one, const char *other);

@@ -1,0 +1,56 @@
+/* The compiler gives each wrapper a destructor that calls UNREGISTER. Only after that call may the
+ * bundle go: until then the runtime can read it, and knows the wrapper by the bundle's address. */
+#include "unload.h"
+
+#include "lock.h"
+#include "registry.h"
+#include "report.h"
+#include "scope.h"
+
+typedef void unregister_function(void **handle);
+
+/* Libraries can be bound to different runtimes, so there is a hook for each of the first few. */
+#define HOOK_COUNT 4
+static unregister_function *originals[HOOK_COUNT];
+
+static void unregister(size_t number, void **handle, const void *caller) {
+    lock();
+    unregister_function *original = originals[number];
+    unlock();
+    /* Claim it first: once it is unregistered, another thread may be given the same handle. */
+    struct bundle *bundle = registry_claim(handle, caller);
+    original(handle);
+    if (bundle)
+        registry_release(bundle);
+}
+
+#define HOOK(number)                                                                               \
+    static void hook_##number(void **handle) {                                                     \
+        unregister(number, handle, __builtin_return_address(0));                                   \
+    }
+HOOK(0)
+HOOK(1)
+HOOK(2)
+HOOK(3)
+static unregister_function *const HOOKS[HOOK_COUNT] = {hook_0, hook_1, hook_2, hook_3};
+
+void unload_watch(const struct object *library) {
+    unregister_function *original = object_binding(library, UNREGISTER);
+    for (size_t i = 0; i < HOOK_COUNT; i++)
+        if (original == HOOKS[i])
+            return;
+    if (!original)
+        original = scope_find(library, UNREGISTER, UNREGISTER);
+    bool watching = false;
+    lock();
+    for (size_t i = 0; original && i < HOOK_COUNT; i++) {
+        if (!originals[i] || originals[i] == original) {
+            originals[i] = original;
+            watching = object_rebind(library, UNREGISTER, (void *)HOOKS[i]);
+            break;
+        }
+    }
+    unlock();
+    if (!watching)
+        debug("%s: its unloading cannot be seen, so its code will stay in memory", library->name);
+}
