@@ -7,7 +7,7 @@
 #include "origin.h"
 #include "report.h"
 
-/* Without memory for a plan, every GPU gets the placeholder. */
+/* Without memory for a plan, every GPU gets a placeholder. */
 static struct plan no_plan;
 
 struct binary *binary_new(const struct object *object, const struct wrapper *first,
@@ -48,7 +48,7 @@ static void fill(struct bundle *bundle) {
     size_t count;
     const struct entry *entries = plan_find(binary->plan, bundle->index, &count);
     if (!bundle_write(bundle->table, entries, count, &binary->plan->gpus, &binary->marker,
-                      binary->placeholder) &&
+                      binary->placeholders) &&
         !binary->overflowed) {
         binary->overflowed = true;
         report("%s: more code is installed than one bundle can list, so some is left out; "
@@ -59,12 +59,9 @@ static void fill(struct bundle *bundle) {
 
 struct bundle *binary_add_bundle(struct binary *binary, uint64_t index) {
     uint8_t *table = space_add_table(&binary->space);
-    if (table && !binary->placeholder) {
-        binary->placeholder = space_add_memory(&binary->space, PLACEHOLDER_SIZE);
-        if (binary->placeholder)
-            placeholder_write(binary->placeholder);
-    }
-    struct bundle *bundle = table && binary->placeholder ? malloc(sizeof *bundle) : NULL;
+    if (table && !binary->placeholders)
+        binary->placeholders = space_add_memory(&binary->space, PLACEHOLDERS_SIZE);
+    struct bundle *bundle = table && binary->placeholders ? malloc(sizeof *bundle) : NULL;
     if (!bundle)
         return NULL;
     *bundle =

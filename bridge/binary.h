@@ -22,7 +22,7 @@ struct binary {
     char *path;
     struct marker marker;
     struct space space;
-    uint8_t *placeholder;
+    uint8_t *placeholders;
     struct plan *plan;      /* NULL until the binary is served */
     struct bundle *bundles; /* the newest first */
     size_t users;           /* bundles that are not released yet */

@@ -1,6 +1,5 @@
 #include "bundle.h"
 
-#include <elf.h>
 #include <stdlib.h>
 
 #define MAGIC "__CLANG_OFFLOAD_BUNDLE__"
@@ -27,50 +26,6 @@ struct draft {
     size_t count, bytes;
 };
 
-/* It must fail at just the right step. A runtime that cannot open it as an ELF file with these
- * three sections crashes, at once or when it unloads the library. One that loaded it would abort at
- * the first missing kernel. So it has no metadata and names no processor, and fails in between. */
-void placeholder_write(uint8_t placeholder[PLACEHOLDER_SIZE]) {
-    enum { AMDGPU = 224, OS_HSA = 64, CODE_OBJECT_V4 = 2 };
-    enum { SECTION_NAMES = 1, STRINGS, SYMBOLS, SECTIONS };
-    static const struct object {
-        Elf64_Ehdr header;
-        char names[168];
-        Elf64_Sym symbol;
-        Elf64_Shdr sections[SECTIONS]; /* runtimes take their end for the file's */
-    } object = {
-        .header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
-                               EV_CURRENT, OS_HSA, CODE_OBJECT_V4},
-                   .e_type = ET_DYN,
-                   .e_machine = AMDGPU,
-                   .e_version = EV_CURRENT,
-                   .e_shoff = offsetof(struct object, sections),
-                   .e_ehsize = sizeof(Elf64_Ehdr),
-                   .e_phentsize = sizeof(Elf64_Phdr),
-                   .e_shentsize = sizeof(Elf64_Shdr),
-                   .e_shnum = SECTIONS,
-                   .e_shstrndx = SECTION_NAMES},
-        .names = "\0.shstrtab\0.strtab\0.symtab\0libhipkpack placeholder",
-        .sections[SECTION_NAMES] = {.sh_name = 1,
-                                    .sh_type = SHT_STRTAB,
-                                    .sh_offset = offsetof(struct object, names),
-                                    .sh_size = sizeof object.names},
-        .sections[STRINGS] = {.sh_name = 11,
-                              .sh_type = SHT_STRTAB,
-                              .sh_offset = offsetof(struct object, names),
-                              .sh_size = 1},
-        .sections[SYMBOLS] = {.sh_name = 19,
-                              .sh_type = SHT_SYMTAB,
-                              .sh_offset = offsetof(struct object, symbol),
-                              .sh_size = sizeof object.symbol,
-                              .sh_link = STRINGS,
-                              .sh_info = 1,
-                              .sh_entsize = sizeof object.symbol},
-    };
-    _Static_assert(sizeof object == PLACEHOLDER_SIZE, "the names pad it to its size");
-    memcpy(placeholder, &object, PLACEHOLDER_SIZE);
-}
-
 static bool add_line(struct draft *draft, struct text target, const uint8_t *code, size_t size) {
     if (draft->bytes + DEVICE_LINE_SIZE + target.size > ROOM)
         return false;
@@ -79,6 +34,10 @@ static bool add_line(struct draft *draft, struct text target, const uint8_t *cod
     *line = (struct line){.code = code, .size = size};
     memcpy(line->target, target.data, target.size);
     return true;
+}
+
+static void add_placeholder(struct draft *draft, struct text target, uint8_t *placeholders) {
+    add_line(draft, target, placeholder_for(placeholders, processor_of(target)), PLACEHOLDER_SIZE);
 }
 
 static struct text processor_at(const struct entry *entry) {
@@ -120,24 +79,24 @@ static bool has_processor(const struct draft *draft, struct text processor) {
 }
 
 /* Unless the processor has code, or the placeholder would hide its generic's. */
-static void hold_place(struct draft *draft, struct text processor, const uint8_t *placeholder) {
+static void hold_place(struct draft *draft, struct text processor, uint8_t *placeholders) {
     if (is_target(processor) && !is_generic(processor) && !has_processor(draft, processor) &&
         !has_processor(draft, text_of(generic_of(processor))))
-        add_line(draft, processor, placeholder, PLACEHOLDER_SIZE);
+        add_placeholder(draft, processor, placeholders);
 }
 
 /* For every processor that the binary was built for, or may have been, while there is room. */
 static void hold_all_places(struct draft *draft, const struct marker *marker,
-                            const uint8_t *placeholder) {
+                            uint8_t *placeholders) {
     struct reader digests = marker->digests;
     for (size_t left = read_map(&digests); left > 0; left--) {
-        hold_place(draft, read_text(&digests), placeholder);
+        hold_place(draft, read_text(&digests), placeholders);
         skip_value(&digests);
     }
     for (size_t i = 0; known_processor(i); i++) {
         struct text processor = text_of(known_processor(i));
         if (!is_present(marker->digests) || marker_lists(marker, text_of(generic_of(processor))))
-            hold_place(draft, processor, placeholder);
+            hold_place(draft, processor, placeholders);
     }
 }
 
@@ -172,15 +131,15 @@ void bundle_write_empty(uint8_t table[TABLE_SIZE]) {
 
 bool bundle_write(uint8_t table[TABLE_SIZE], const struct entry *entries, size_t count,
                   const struct gpus *gpus, const struct marker *marker,
-                  const uint8_t *placeholder) {
+                  uint8_t placeholders[PLACEHOLDERS_SIZE]) {
     struct draft draft;
     draft.count = draft.bytes = 0;
     bool complete = add_code(&draft, entries, count);
     for (size_t i = 0; i < gpus->count; i++)
         if (!has_target(&draft, gpus->each[i].name))
-            add_line(&draft, text_of(gpus->each[i].name), placeholder, PLACEHOLDER_SIZE);
+            add_placeholder(&draft, text_of(gpus->each[i].name), placeholders);
     if (!gpus->known)
-        hold_all_places(&draft, marker, placeholder);
+        hold_all_places(&draft, marker, placeholders);
     qsort(draft.lines, draft.count, sizeof *draft.lines, compare_lines);
     put_table(table, draft.lines, draft.count);
     return complete;

@@ -1,16 +1,13 @@
 /* Writing the table of an ordinary offload bundle, whose entries point at code elsewhere. */
 #pragma once
 
+#include "placeholder.h"
 #include "plan.h"
-
-#define PLACEHOLDER_SIZE 512
-
-/* A code object that no GPU loads. If one GPU had no entry, the bundle would fail for all. */
-void placeholder_write(uint8_t placeholder[PLACEHOLDER_SIZE]);
 
 /* A valid table with no code, to stand until there is a plan. */
 void bundle_write_empty(uint8_t table[TABLE_SIZE]);
-/* List one wrapper's entries, and the placeholder for GPUs that have none. False if some code had
+/* List one wrapper's entries, and placeholders for GPUs that have none. False if some code had
  * to be left out, which happens only when the GPUs are not known. */
 bool bundle_write(uint8_t table[TABLE_SIZE], const struct entry *entries, size_t count,
-                  const struct gpus *gpus, const struct marker *marker, const uint8_t *placeholder);
+                  const struct gpus *gpus, const struct marker *marker,
+                  uint8_t placeholders[PLACEHOLDERS_SIZE]);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "lock.h"
+#include "placeholder.h"
 #include "registry.h"
 #include "scope.h"
 
@@ -118,7 +119,8 @@ static int on_iterate_agents(visitor *visit, void *data) {
 }
 
 static int on_create_reader(const void *code, size_t size, void *reader) {
-    if (!registry_is_intact(code, size))
+    /* HSA would refuse a placeholder a step later, but we need not rely on that. */
+    if (is_placeholder(code, size) || !registry_is_intact(code, size))
         return INVALID_CODE_OBJECT;
     return functions().create_reader(code, size, reader);
 }

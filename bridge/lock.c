@@ -1,23 +1,35 @@
 #include "lock.h"
 
 #include <pthread.h>
+#include <signal.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static int cancel_state; /* of the thread that holds the mutex */
+/* What to give back to the thread that holds the mutex. */
+static struct thread_state {
+    int cancel;
+    sigset_t blocked;
+} holder;
 
+/* Reading archives can take a good part of a second. A thread that was cancelled meanwhile would
+ * keep the lock for ever, and a signal handler that called exit or fork would wait for itself. */
 void lock(void) {
-    /* We read files under the lock, and a thread that was cancelled there would keep it for ever.
-     */
-    int state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    struct thread_state state;
+    sigset_t signals;
+    sigfillset(&signals);
+    sigdelset(&signals, SIGSEGV); /* a fault cannot wait */
+    sigdelset(&signals, SIGBUS);
+    sigdelset(&signals, SIGSYS);
+    pthread_sigmask(SIG_BLOCK, &signals, &state.blocked);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state.cancel);
     pthread_mutex_lock(&mutex);
-    cancel_state = state;
+    holder = state;
 }
 
 void unlock(void) {
-    int state = cancel_state;
+    struct thread_state state = holder;
     pthread_mutex_unlock(&mutex);
-    pthread_setcancelstate(state, &state);
+    pthread_setcancelstate(state.cancel, &state.cancel);
+    pthread_sigmask(SIG_SETMASK, &state.blocked, NULL);
 }
 
 /* A child then starts with the lock free, no table half written, and none of our files open. */

@@ -13,7 +13,7 @@
 static const struct wrapper *last_resort(const struct object *object) {
     static struct {
         _Alignas(TABLE_SIZE) uint8_t table[TABLE_SIZE];
-        uint8_t placeholder[PLACEHOLDER_SIZE];
+        uint8_t placeholders[PLACEHOLDERS_SIZE];
         struct wrapper wrapper;
         struct gpus unknown;
     } spare;
@@ -23,8 +23,7 @@ static const struct wrapper *last_resort(const struct object *object) {
     if (!spare.wrapper.data) {
         struct marker none;
         marker_read(&none, "", 0);
-        placeholder_write(spare.placeholder);
-        bundle_write(spare.table, NULL, 0, &spare.unknown, &none, spare.placeholder);
+        bundle_write(spare.table, NULL, 0, &spare.unknown, &none, spare.placeholders);
         spare.wrapper = (struct wrapper){FAT_MAGIC, 1, spare.table, 0};
     }
     unlock();

@@ -4,8 +4,9 @@
 
 static const struct {
     char name[24], generic[24];
+    uint8_t machine;
 } TABLE[] = {
-#define GPU(name, machine, generic) {name, generic},
+#define GPU(name, machine, generic) {name, generic, machine},
 #include "gpus.inc"
 #undef GPU
 };
@@ -48,6 +49,13 @@ const char *generic_of(struct text processor) {
         if (text_equal(processor, text_of(TABLE[i].name)))
             return TABLE[i].generic;
     return "";
+}
+
+uint8_t machine_of(struct text processor) {
+    for (size_t i = 0; i < COUNT(TABLE); i++)
+        if (text_equal(processor, text_of(TABLE[i].name)))
+            return TABLE[i].machine;
+    return 0;
 }
 
 const char *known_processor(size_t number) {

@@ -1,6 +1,8 @@
 /* Names such as gfx90a:sramecc+:xnack-, and which of them a GPU can run. */
 #pragma once
 
+#include <stdint.h>
+
 #include "text.h"
 
 #define TARGET_SIZE 64 /* with the terminator */
@@ -26,6 +28,8 @@ bool is_generic(struct text processor);
 struct text processor_of(struct text target);
 /* By the GPU table. Empty for a processor that has no generic or is not in it. */
 const char *generic_of(struct text processor);
+/* Its EF_AMDGPU_MACH, or 0. */
+uint8_t machine_of(struct text processor);
 /* The names in the GPU table, newest first, and then NULL. */
 const char *known_processor(size_t number);
 

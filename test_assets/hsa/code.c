@@ -36,6 +36,16 @@ static const struct processor *processor_named(const char *name) {
     return processor;
 }
 
+static bool has_loadable_segment(const char *elf, const Elf64_Ehdr *header) {
+    for (size_t i = 0; i < header->e_phnum; i++) {
+        Elf64_Phdr segment;
+        memcpy(&segment, elf + header->e_phoff + i * sizeof segment, sizeof segment);
+        if (segment.p_type == PT_LOAD)
+            return true;
+    }
+    return false;
+}
+
 static bool runs_on(const struct code *code, const char *gpu) {
     Elf64_Ehdr header;
     if (code->size < sizeof header || memcmp(code->bytes, ELFMAG, SELFMAG) != 0)
@@ -43,8 +53,9 @@ static bool runs_on(const struct code *code, const char *gpu) {
     memcpy(&header, code->bytes, sizeof header);
     const struct processor *processor = processor_named(gpu);
     unsigned machine = header.e_flags & 0xff;
-    return machine && (machine == processor->machine ||
-                       machine == processor_named(processor->generic)->machine);
+    return has_loadable_segment(code->bytes, &header) && machine &&
+           (machine == processor->machine ||
+            machine == processor_named(processor->generic)->machine);
 }
 
 /* HIP compiles a few kernels of its own for copies and fills. */

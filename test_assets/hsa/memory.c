@@ -77,6 +77,7 @@ hsa_status_t hsa_amd_memory_async_copy(void *to, hsa_agent_t to_agent, const voi
 }
 
 /* The headers of Debian 12 lack this one. */
-hsa_status_t hsa_amd_memory_copy_engine_status(hsa_agent_t to, hsa_agent_t from, uint32_t *engines) {
+hsa_status_t hsa_amd_memory_copy_engine_status(hsa_agent_t to, hsa_agent_t from,
+                                               uint32_t *engines) {
     return ANSWER(engines, uint32_t, 1);
 }
