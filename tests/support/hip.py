@@ -1,0 +1,218 @@
+"""The bridge at work: HIP runtimes real and mock, the stand-in for HSA, and binaries to load."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import struct
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import msgpack
+import zstandard
+
+from test_assets.builder import SOURCES, MissingTool
+from tests.support import forge
+from tests.support.tools import ROOT, kpack, run, which
+
+BRIDGE = "libhipkpack.so.1"
+HSA = "libhsa-runtime64.so.1"
+MULTIARCH = "usr/lib/x86_64-linux-gnu"
+LIBRARY = "lib/libwork.so.1"
+SEARCH_PATH = "../.kpack/pkg_@GFXARCH@.kpack"
+SANITIZERS = {"address": "-fsanitize=address,undefined", "thread": "-fsanitize=thread"}
+
+
+class Runtime(NamedTuple):
+    library: Path
+    launcher: tuple = ()  # a runtime from another suite needs that suite's dynamic loader
+
+    @property
+    def version(self):
+        return tuple(map(int, self.library.resolve().name.split(".")[2:4]))
+
+
+def runtime_names():
+    """The real runtimes to test. scripts/hip-runtimes adds to the two that CI has."""
+    more = os.environ.get("KPACK_HIP_RUNTIMES")
+    return ["system", "hip-6.3", *(sorted(os.listdir(more)) if more else ())]
+
+
+def real_runtime(name="system"):
+    launcher = ()
+    if name == "system":
+        folder = Path("/", MULTIARCH)
+    elif name == "hip-6.3":
+        folder = Path(os.environ.get("KPACK_EXTRA_TOOLS", ROOT / ".cache/tools"), name, "lib")
+    else:
+        folder = Path(os.environ["KPACK_HIP_RUNTIMES"], name, MULTIARCH)
+        launcher = (next(folder.parents[2].glob("**/x86_64-linux-gnu/ld-linux-x86-64.so.2")),)
+    library = next(folder.glob("libamdhip64.so.?"), None)
+    if not library:
+        raise MissingTool(f"a HIP runtime in {folder}")
+    return Runtime(library, launcher)
+
+
+def make_bridge(folder, *settings):
+    """Build the bridge in `folder`, with warnings as errors unless CFLAGS is given."""
+    if not Path("/usr/include/zstd.h").exists():
+        raise MissingTool("libzstd-dev")
+    flags = "CFLAGS=-O2 -g -Werror"
+    run("make", "-C", ROOT / "bridge", f"BUILD={folder}", flags, *settings, env={"MAKEFLAGS": ""})
+    return Path(folder, BRIDGE)
+
+
+def make_stand_in(folder, *runtimes):
+    """Build the stand-in for HSA and its `probe` in `folder`, to serve these runtimes."""
+    if not Path("/usr/include/hsa/hsa.h").exists():
+        raise MissingTool("libhsa-runtime-dev")
+    run(ROOT / "test_assets/hsa/build", folder, *(runtime.library for runtime in runtimes))
+    return Path(folder, HSA)
+
+
+def logged(gpu, code):
+    """The line that the stand-in and the mock print when they load this code for this GPU."""
+    value = 0xCBF29CE484222325
+    for byte in code:
+        value = (value ^ byte) * 0x100000001B3 % (1 << 64)
+    return f"load {gpu} {len(code)} {value:016x}"
+
+
+class Rig:
+    """Each product is made once, in a folder that several processes may share."""
+
+    def __init__(self, build, folder):
+        self.build, self.folder = build, Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def _once(self, key, name, make):
+        folder = self.folder / hashlib.sha256(repr((key, name)).encode()).hexdigest()[:16]
+        with open(f"{folder}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (folder / name).exists():
+                folder.mkdir(exist_ok=True)
+                make(folder / name)
+        return folder / name
+
+    def link(self, name, *args):
+        return self._once(args, name, lambda out: run("clang", "-g", "-O1", *args, "-o", out))
+
+    def bridge(self, sanitizer=None):
+        settings = []
+        if sanitizer:
+            flags = f"-O1 -g -Werror {SANITIZERS[sanitizer]} -fno-sanitize-recover=all"
+            settings = [f"CC={which('clang')}", f"CFLAGS={flags}"]
+        return self._once(sanitizer, BRIDGE, lambda out: make_bridge(out.parent, *settings))
+
+    def stand_in(self, runtime=None):
+        """The stand-in that serves a real runtime. The mock needs no more than the system's."""
+        runtime = runtime or real_runtime()
+        return self._once(runtime, HSA, lambda out: make_stand_in(out.parent, runtime))
+
+    def mock(self, hsa=True, *flags, name="mock", soname="libamdhip64.so.7"):
+        source = [SOURCES / "loading_runtime.c", f'-DNAME="{name}"', f"-Wl,-soname,{soname}"]
+        below = ["-DWITH_HSA", self.stand_in()] if hsa else []
+        return Runtime(self.link(soname, "-shared", "-fPIC", *source, *below, *flags))
+
+    def driver_objects(self):
+        kernels = ROOT / "test_assets/hsa/kernels.c"
+        return ["-rdynamic", "-pthread", SOURCES / "driver.c", kernels]
+
+    def faults(self):
+        return self.link("faults.so", "-shared", "-fPIC", "-fno-builtin", SOURCES / "faults.c")
+
+    def drive(self, runtime, gpus, *steps, sanitizer=None, env=None, program=None, **options):
+        """Run test_assets/sources/driver.c. `.lines` is its output, and `.errors` its stderr."""
+        flags = [SANITIZERS[sanitizer]] if sanitizer else []
+        program = program or self.link("driver", *self.driver_objects(), *flags)
+        real = not runtime.library.is_relative_to(self.folder)
+        libraries = [self.stand_in(runtime if real else None), self.bridge(sanitizer)]
+        path = ":".join(str(library.parent) for library in (*libraries, runtime.library))
+        settings = {
+            "STAND_IN_GPUS": gpus,
+            "XDG_CACHE_HOME": str(self.folder),  # newer runtimes keep the kernels that they compile
+            **({} if runtime.launcher else {"LD_LIBRARY_PATH": path}),
+            **({"LD_PRELOAD": str(libraries[0])} if real and not runtime.launcher else {}),
+            **(env or {}),
+        }
+        launcher = [*runtime.launcher, "--library-path", path] if runtime.launcher else []
+        done = run(*launcher, program, *steps, env=settings, timeout=60, **options)
+        done.lines, done.errors = done.stdout.splitlines(), done.stderr.splitlines()
+        return done
+
+    def forged_unit(self, *bundles):
+        """An object with one wrapper, and one kernel, for each of these bundles."""
+        data, offsets = forge.concatenate(bundles)
+        fatbin = self._once(data, "fatbin", lambda out: out.write_bytes(data))
+        places = " ".join(f"AT({offset})" for offset in offsets)
+        flags = [f'-DFATBIN="{fatbin}"', f"-DOFFSETS={places}", f"-DWRAPPERS={len(bundles)}"]
+        return self.build.compile("forged_unit.c", *flags)
+
+    def split(self, tree, objects, runtime, *options, flags=("-shared",), paths=(LIBRARY,)):
+        """Link a binary into `tree` under these names, offload it, and attach the bridge."""
+        renamed = []
+        for source in objects:
+            rename = ["--redefine-sym", "__hipRegisterFatBinary=hipkpack_register", source]
+            renamed.append(self._once(source, "o.o", lambda out, r=rename: run("objcopy", *r, out)))
+        fat = self.fat([*renamed, self.bridge()], runtime, flags)
+        places = [Path(tree, path) for path in paths]
+        for place in places:
+            place.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(fat, place) if place == places[0] else os.link(places[0], place)
+        kpack("offload", tree, "--name", "pkg", "-j", "1", *options)
+        return places[0]
+
+    def fat(self, objects, runtime, flags=("-shared",)):
+        lenient = "-Wl,--allow-shlib-undefined"  # the runtime's own libraries may be elsewhere
+        return self.link("fat", "-fuse-ld=lld", lenient, *flags, runtime.library, *objects)
+
+    def marked(self, place, marker=None, *flags, runtime=None, bridge=None, wrappers=2, **fields):
+        """Write an attached library whose marker has these bytes, or the usual fields and these."""
+        libraries = (runtime or self.mock()).library, bridge or self.bridge()
+        inputs = [SOURCES / "forged_unit.c", *libraries]
+        blank = self.link("blank", "-shared", "-fPIC", f"-DWRAPPERS={wrappers}", *inputs, *flags)
+        usual = {"kernel_name": LIBRARY, "kpack_search_paths": [SEARCH_PATH]}
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(blank, place)
+        room = blank.read_bytes().index(b"room for a marker")
+        forge.overwrite(place, room, marker or msgpack.packb({**usual, **fields}))
+        return place
+
+
+def archive(code, scheme="zstd", digest=None, name=LIBRARY, **fields):
+    """An archive with every checksum. `code` has, for each wrapper, target -> code object."""
+    body = struct.pack("<I", sum(map(len, code))) if scheme == "zstd" else b""
+    toc, blobs, checksum = {}, [], 0
+    for index, objects in enumerate(code):
+        key = f"{name}#{index}"
+        for target, data in objects.items():
+            stored = data
+            if scheme == "zstd":
+                stored = zstandard.ZstdCompressor(write_checksum=True).compress(data)
+                body += struct.pack("<I", len(stored))
+            offset, body = 64 + len(body), body + stored
+            row = {"type": "hsaco", "ordinal": len(blobs), "original_size": len(data)}
+            toc.setdefault(key, {})[target] = row
+            blobs.append({"offset": offset, "size": len(stored), "crc32": zlib.crc32(data)})
+            words = map(str, (key, target, offset, len(stored), len(data)))
+            checksum += zlib.crc32("\0".join(words).encode())
+    targets = sorted({target for objects in code for target in objects})
+    table = {
+        "format_version": 1,
+        "gfx_arch_family": targets[0].partition(":")[0],
+        "gfx_arches": targets,
+        "toc": toc,
+        "row_checksums": {name: checksum % (1 << 32)},
+        **({"code_digests": {name: digest}} if digest else {}),
+    }
+    if scheme == "zstd":
+        table.update(compression_scheme="zstd-per-kernel", zstd_offset=64, zstd_size=len(body))
+    else:
+        table.update(compression_scheme="none", blobs=blobs)
+    return pack_archive(body, {**table, **fields})
+
+
+def pack_archive(body, table):
+    header = b"KPAK" + struct.pack("<IQ", 1, 64 + len(body))
+    return header.ljust(64, b"\0") + body + msgpack.packb(table)
