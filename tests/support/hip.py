@@ -26,7 +26,7 @@ SANITIZERS = {"address": "-fsanitize=address,undefined", "thread": "-fsanitize=t
 
 class Runtime(NamedTuple):
     library: Path
-    launcher: tuple = ()  # a runtime from another suite needs that suite's dynamic loader
+    launcher: tuple = ()  # a runtime from a newer suite needs that suite's dynamic loader
 
     @property
     def version(self):
@@ -47,7 +47,8 @@ def real_runtime(name="system"):
         folder = Path(os.environ.get("KPACK_EXTRA_TOOLS", ROOT / ".cache/tools"), name, "lib")
     else:
         folder = Path(os.environ["KPACK_HIP_RUNTIMES"], name, MULTIARCH)
-        launcher = (next(folder.parents[2].glob("**/x86_64-linux-gnu/ld-linux-x86-64.so.2")),)
+        # Debian 12 keeps its libc elsewhere, and so runs on the machine's, which is no older.
+        launcher = tuple(folder.glob("ld-linux-x86-64.so.2"))
     library = next(folder.glob("libamdhip64.so.?"), None)
     if not library:
         raise MissingTool(f"a HIP runtime in {folder}")
