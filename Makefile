@@ -1,19 +1,22 @@
 VENV := $(CURDIR)/.cache/venv
 PYTHON := $(VENV)/bin/python
 PYTHON39 := .cache/tools/python-3.9/bin/python
-INSTALLED := PATH="$(VENV)/bin:$$PATH" PERL5LIB="$(VENV)/share/perl5"
+INSTALLED := PATH="$(VENV)/bin:$$PATH" PERL5LIB="$(VENV)/share/perl5" LD_LIBRARY_PATH="$(CURDIR)/.cache/bridge/lib"
 VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' kpack_pkg/__init__.py)
 PYTEST := -m pytest -q -n auto -ra
-UNIT_TESTS := tests/api tests/cli tests/distro tests/formats tests/inventory tests/offload/test_loose.py
+UNIT_TESTS := tests/api tests/cli tests/distro tests/formats tests/inventory tests/store/test_loose.py
 POD2MAN := pod2man --utf8 --release $(VERSION) --center kpack-pkg
 
-.PHONY: help check lint test test-oldest demo bench man completion
+.PHONY: help check lint test test-oldest demo bench runtimes mutants tables man completion
 .NOTPARALLEL:
 
 help:
-	@echo 'make check   set up, then lint and run every test'
-	@echo 'make demo    set up, then split the librocrand1 of Debian'
-	@echo 'make bench   set up, then measure speed, memory and sizes'
+	@echo 'make check     set up, then lint and run every test'
+	@echo 'make demo      set up, then split the librocrand1 of Debian'
+	@echo 'make bench     set up, then measure speed, memory and sizes'
+	@echo 'make runtimes  set up, then run the bridge on every HIP runtime that can be had'
+	@echo 'make mutants   set up, then break each check in turn and see that a test fails'
+	@echo 'make tables    copy the table of GPUs to the bridge, the spec and the manual'
 
 check:
 	scripts/set-up check
@@ -23,6 +26,8 @@ lint:
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+	scripts/derive-tables --check
+	$(MAKE) -C bridge lint
 	podchecker docs/kpack-pkg.pod dh_kpack/dh_kpack*
 
 test:
@@ -31,16 +36,28 @@ test:
 # Debian's versions of our dependencies, then the oldest Python.
 test-oldest:
 	/usr/bin/python3 $(PYTEST) $(UNIT_TESTS)
-	if [ -x $(PYTHON39) ] || [ -n "$$CI" ]; then $(PYTHON39) $(PYTEST) $(UNIT_TESTS); fi
+	$(PYTHON39) $(PYTEST) $(UNIT_TESTS)
 
 demo:
 	scripts/set-up demo
 	rm -rf .cache/demo
 	$(INSTALLED) examples/librocrand/demo .cache/demo
+	$(INSTALLED) scripts/show-bridge .cache/demo
 
 bench:
 	scripts/set-up check
 	$(INSTALLED) $(PYTHON) -m benchmarks $(ROWS)
+
+runtimes:
+	scripts/set-up check
+	scripts/hip-runtimes
+
+mutants:
+	scripts/set-up check
+	$(PYTHON) -m tests.mutants $(ONLY)
+
+tables:
+	scripts/derive-tables
 
 man:
 	mkdir -p build/man

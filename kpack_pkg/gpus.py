@@ -110,3 +110,10 @@ def chip_of(processor: str) -> str:
     return (GPUS[processor].chip if processor in GPUS else None) or processor.removesuffix(
         "-strict"
     )
+
+
+def names_for(processor: str) -> list[str]:
+    """The names whose files a GPU of this name may open, best first."""
+    twins = [name for name in GPUS if chip_of(name) == chip_of(processor)]
+    generics = (GENERIC_OF[name] for name in twins if name in GENERIC_OF)
+    return list(dict.fromkeys([processor, *twins, *generics]))

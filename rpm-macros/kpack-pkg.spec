@@ -17,7 +17,10 @@ Release:        1%{?dist}
 Summary:        Split HIP fat binaries into one package per GPU
 License:        MIT
 Source0:        %{name}-%{version}.tar.gz
-BuildArch:      noarch
+ExclusiveArch:  x86_64 aarch64 ppc64le riscv64
+BuildRequires:  gcc
+BuildRequires:  make
+BuildRequires:  pkgconfig(libzstd)
 BuildRequires:  %{interpreter}
 BuildRequires:  /usr/bin/pod2man
 Requires:       python%{python_abi}dist(msgpack) >= 1.0.3
@@ -28,15 +31,38 @@ Recommends:     python%{python_abi}dist(lz4)
 %description
 Libraries for AMD GPUs hold device code for every GPU that they support.
 kpack-pkg moves that code into one archive per processor, which the HIP
-runtime loads on demand. It also shows what device code a file holds.
+runtime loads on demand. It also shows what device code a file holds, and
+chooses the GPUs whose code a machine installs.
 
 %package -n kpack-rpm-macros
 Summary:        RPM macros that split HIP fat binaries into one package per GPU
+BuildArch:      noarch
 Requires:       %{name} = %{version}-%{release}
+Requires:       libhipkpack = %{version}-%{release}
+# The check of the finished packages uses rpm and rpm2archive.
+Requires:       rpm
 
 %description -n kpack-rpm-macros
 With these macros, a build moves its device code into one subpackage per
 processor, so that users can install only what their GPU needs.
+
+%package -n libhipkpack
+Summary:        Lets any HIP runtime load the GPU code of split binaries
+
+%description -n libhipkpack
+Libraries that were split with kpack-pkg keep their GPU code in one archive
+per processor. This library hands that code to a HIP runtime which cannot
+read such archives itself.
+
+%package -n kpack-gfx-none
+Summary:        Install no GPU code
+BuildArch:      noarch
+
+%description -n kpack-gfx-none
+While this empty package is installed, libraries that were split with
+kpack-pkg bring no GPU code. It is meant for build roots.
+
+%files -n kpack-gfx-none
 
 %{lua:
 for processor in rpm.expand("%{processors}"):gmatch("[%w-]+") do
@@ -44,6 +70,7 @@ for processor in rpm.expand("%{processors}"):gmatch("[%w-]+") do
   print(table.concat({
     "%package " .. name,
     "Summary: Install GPU code for " .. processor .. " only",
+    "BuildArch: noarch",
     "%description " .. name,
     "While this empty package is installed, libraries that were split with",
     "kpack-pkg bring their code for " .. processor .. " instead of every GPU's.",
@@ -56,11 +83,13 @@ end
 %setup -q
 
 %build
+make -C bridge CFLAGS='%{optflags}' LDFLAGS='%{?build_ldflags}'
 pod2man --utf8 --name KPACK-PKG --center '' --release %{version} docs/kpack-pkg.pod kpack-pkg.1
 printf '%%s\n' '#!%{interpreter}' 'import sys' 'from kpack_pkg.cli.main import main' \
     'sys.exit(main())' > launcher
 
 %install
+make -C bridge install DESTDIR=%{buildroot} PREFIX=%{_prefix} LIBDIR=%{_libdir}
 mkdir -p %{buildroot}%{site_packages}
 cp -r kpack_pkg %{buildroot}%{site_packages}
 install -D -m 755 launcher %{buildroot}%{_bindir}/kpack-pkg
@@ -79,6 +108,10 @@ install -D -m 644 -t %{buildroot}%{_prefix}/lib/rpm/fileattrs rpm-macros/kpack.a
 %doc docs/rpm.md rpm-macros/kpack.rpmlintrc
 %{_prefix}/lib/rpm/macros.d/macros.kpack
 %{_prefix}/lib/rpm/fileattrs/kpack.attr
+
+%files -n libhipkpack
+%license LICENSE
+%{_libdir}/libhipkpack.so.1
 
 %changelog
 * Fri Dec 25 2026 The kpack-pkg developers <kpack-pkg@example.org> - 0.1.0-1

@@ -31,6 +31,17 @@ def llvm_bin():
     raise MissingTool("clang 19 or newer")
 
 
+def require_cross_tools(host):
+    """Linking for another machine takes more than clang."""
+    triplet = f"{host}-linux-gnu"
+    if host and not (
+        Path(f"/usr/{triplet}/lib/libc.so").exists()
+        and any(Path(f"/usr/lib/gcc-cross/{triplet}").glob("*/libgcc.a"))
+        and shutil.which(f"{triplet}-ld")
+    ):
+        raise MissingTool(f"libc, libgcc and binutils for {triplet}")
+
+
 class Builder:
     """Each product is made once, in `cache`, which several processes may share."""
 
@@ -101,6 +112,7 @@ class Builder:
 
     def runtime(self, host=None, capable=False):
         """A stand-in libamdhip64. A capable one links to a stand-in for AMD's loader."""
+        require_cross_tools(host)
         shared = [*self._clang(host), "-fuse-ld=lld", "-shared", "-fPIC", SOURCES / "runtime.c"]
         command = [*shared, f"-Wl,-soname,{RUNTIME}"]
         if capable:
@@ -111,6 +123,7 @@ class Builder:
 
     def link(self, objects=None, kind="pie", linker="bfd", *flags, host=None):
         """`kind` is pie, exec, static or lib. With `objects` empty, there is no device code."""
+        require_cross_tools(host)
         objects = [self.unit(host=host)] if objects is None else list(objects)
         plain = ["-fno-exceptions"] if host else []  # no C++ library is installed for those
         objects.append(self.compile("work.cpp", *plain, host=host))

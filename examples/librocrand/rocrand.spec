@@ -2,8 +2,6 @@
 #   ./fetch "$(rpm --eval %%_sourcedir)/upstream" && rpmbuild -bb rocrand.spec
 # Add --define 'kpack_arches …' if `kpack-pkg scan` shows other targets than Debian 12's.
 %{!?kpack_arches:%global kpack_arches gfx803;gfx900;gfx906;gfx908;gfx90a;gfx1030}
-# Debian's HIP runtime cannot load archives, so these packages are for looking at.
-%global kpack_runtime_requires none
 # The library comes stripped.
 %global debug_package %{nil}
 

@@ -17,10 +17,13 @@ from kpack_pkg.errors import KpackError, UsageError, shown
 VERBS = {
     "scan": "show what device code files hold, and what a split would save",
     "offload": "move a tree's device code into one archive per processor",
-    "verify": "check an offloaded tree against its archives",
+    "verify": "check an offloaded tree, or a set of packages, against its archives",
     "repair": "mend the layout of binaries that other tools rewrote",
     "list": "show what an archive holds",
     "extract": "write code objects out of an archive",
+    "gpus": "print the processors of this machine's AMD GPUs",
+    "doctor": "say whether split libraries will work here, and what to install",
+    "select": "choose the GPUs whose code this machine installs",
     "control": "declare the device packages in debian/control",
 }
 # What dh_kpack and the RPM macros call. These may change between releases.

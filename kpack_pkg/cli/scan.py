@@ -10,6 +10,7 @@ from contextlib import redirect_stdout
 
 from kpack_pkg.cli import options, output
 from kpack_pkg.cli.console import Console
+from kpack_pkg.cli.inputs import opened
 from kpack_pkg.cli.scan_tables import print_tables
 from kpack_pkg.errors import KpackError, shown
 from kpack_pkg.fs.atomic import replacing
@@ -25,7 +26,9 @@ _LIMITS = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file or a tree")
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="a file, a tree, or a .deb or .rpm"
+    )
     parser.add_argument(
         "--kernels", action="store_true", help="decode the selected objects and list their kernels"
     )
@@ -60,7 +63,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
     limits = {name: getattr(args, name) for name in _LIMITS}
     chosen = Options(args.kernels, targets, args.object, args.json, **limits)
     destinations = _destinations(args, targets)
-    results = scan(args.paths, chosen)
+    results = _scan(args.paths, chosen)
     everything = [report for reports in results for report in reports]
     _check_selection(everything, chosen, console)
     grouped: dict[str | None, list[FileReport]] = {}
@@ -70,7 +73,9 @@ def run(args: argparse.Namespace, console: Console) -> int:
         if destination is None:
             _print(reports, chosen, args.json)
             continue
-        output.refuse_overwriting(destination, [report.path for report in everything])
+        output.refuse_overwriting(
+            destination, [*args.paths, *(report.path for report in everything)]
+        )
         with (
             replacing(destination) as temporary,
             open(temporary, "w", encoding="utf-8") as file,
@@ -82,6 +87,17 @@ def run(args: argparse.Namespace, console: Console) -> int:
     for report in damaged:
         console.error(f"{shown(report.path)}: could not be read in full; see the report")
     return int(bool(damaged))
+
+
+def _scan(paths: Sequence[str], chosen: Options) -> list[list[FileReport]]:
+    """The reports for each of `paths`. A file in a package is named as if that were a folder."""
+    results: list[list[FileReport]] = [[] for _ in paths]
+    with opened(paths, everything=True) as inputs:
+        for position, reports in zip(inputs.origins, scan(inputs.paths, chosen)):
+            results[position] += reports
+            for report in reports if inputs.files else ():
+                report.relabel(inputs.label)
+    return results
 
 
 def _destinations(args: argparse.Namespace, targets: Sequence[str]) -> list[str | None]:

@@ -6,19 +6,26 @@ import argparse
 
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, counted
-from kpack_pkg.errors import KpackError, shown
-from kpack_pkg.ops.verify import verify
+from kpack_pkg.cli.inputs import Inputs, opened
+from kpack_pkg.distro.finished import Finished
+from kpack_pkg.errors import KpackError, UsageError, shown
+from kpack_pkg.ops.verify import Audit, verify
 from kpack_pkg.targets import sort_names
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("tree", metavar="TREE", help="the tree with the offloaded binaries")
+    parser.add_argument(
+        "tree",
+        metavar="TREE",
+        help="the tree with the offloaded binaries; or a .deb, .rpm or .changes file",
+    )
     parser.add_argument(
         "device_trees",
         nargs="*",
         default=[],
         metavar="DEVICE_TREE",
-        help="trees that are installed over it, or the folder that `offload -d` filled",
+        help="trees that are installed over it, the folder that `offload -d` filled, "
+        "or more packages",
     )
     parser.add_argument(
         "--complete", action="store_true", help="fail if any processor's archive is absent"
@@ -26,13 +33,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_jobs(parser)
 
 
+def _verify_set(inputs: Inputs, console: Console, jobs: int) -> tuple[Audit, list[str]]:
+    if any(path not in inputs.files for path in inputs.paths):
+        raise UsageError("give either trees or packages, not both")
+    finished = Finished(inputs.packages, inputs.reporting(console))
+    faults = list(finished.faults())
+    finished.audit.read_code(jobs)
+    return finished.audit, list(map(inputs.label, [*faults, *finished.audit.findings]))
+
+
 def run(args: argparse.Namespace, console: Console) -> int:
-    audit = verify(args.tree, args.device_trees, console, args.jobs, args.complete)
-    findings = dict.fromkeys(audit.findings)
-    for finding in findings:
+    with opened([args.tree, *args.device_trees]) as inputs:
+        if inputs.packages:
+            audit, findings = _verify_set(inputs, console, args.jobs)
+        else:
+            audit = verify(args.tree, args.device_trees, console, args.jobs, args.complete)
+            findings = audit.findings
+    for finding in dict.fromkeys(findings):
         print(shown(finding))
     if findings:
-        raise KpackError(f"{shown(args.tree)}: {counted(len(findings), 'finding')}")
+        raise KpackError(f"{shown(args.tree)}: {counted(len(set(findings)), 'finding')}")
     if not audit.binaries:
         console.warn(f"{shown(args.tree)} holds no offloaded binary")
     if absent := sort_names(name for item in audit.checked for name in item.absent):

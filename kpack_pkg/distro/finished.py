@@ -29,6 +29,8 @@ class Package(NamedTuple):
     listing: Listing
     exact_form: str  # how this format asks for a package at the exact version
     bridge_cure: str
+    architecture: str
+    choices: Mapping[str, str]  # of a host: processor -> the package that selecting it brings
 
     @property
     def paths(self) -> set[str]:

@@ -8,7 +8,7 @@ from typing import IO
 from kpack_pkg.errors import KpackError
 
 
-def output(*command: str, stdin: IO[bytes] | None = None) -> str:
+def output(*command: str, stdin: IO[bytes] | None = None, may_fail: bool = False) -> str:
     """What the command prints. If it fails, its last line goes into our error."""
     try:
         done = subprocess.run(
@@ -20,7 +20,7 @@ def output(*command: str, stdin: IO[bytes] | None = None) -> str:
         )
     except FileNotFoundError:
         raise missing(command[0]) from None
-    if done.returncode:
+    if done.returncode and not may_fail:
         raise failure(command[0], done.returncode, done.stderr)
     return done.stdout
 

@@ -25,6 +25,17 @@ class Marker(NamedTuple):
     def key(self, wrapper_index: int) -> str:
         return f"{self.kernel_name}#{wrapper_index}"
 
+    def keys(self, wrappers: int) -> list[str]:
+        """Those of the wrappers that have code."""
+        empty = set(self.empty_wrappers)
+        return [self.key(index) for index in range(wrappers) if index not in empty]
+
+    @property
+    def package(self) -> str | None:
+        """The name that its archives start with, which in a package build is the host's."""
+        names = (path.rpartition("/")[2].partition(f"_{PLACEHOLDER}") for path in self.search_paths)
+        return next((name for name, placeholder, _ in names if placeholder), None)
+
     def encode(self) -> bytes:
         if not self.search_paths:
             raise UsageError("a marker needs at least one search path")

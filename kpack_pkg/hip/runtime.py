@@ -6,6 +6,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from kpack_pkg.elf.image import Image
@@ -54,14 +55,17 @@ class Runtimes:
                 )
         return Verdict(incapable, unknown, frozenset(sonames - {""}))
 
-    def default_is_incapable(self) -> bool:
-        """A guess for when there is no binary yet: about the first runtime on the search path."""
+    def guess_incapable(self, installed: str) -> bool:
+        """For when there is no binary yet: about the first runtime that one could link to.
+
+        That is any in LD_LIBRARY_PATH, or else one of the system's that matches `installed`.
+        """
+        system = set(map(os.path.abspath, self.finder.system_folders))
         for folder in self.finder.folders():
-            for path in sorted(glob.glob(f"{glob.escape(folder)}/libamdhip64.so*")):
-                try:
+            pattern = installed if folder in system else "libamdhip64.so*"
+            for path in sorted(glob.glob(f"{glob.escape(folder)}/{pattern}")):
+                with suppress(OSError, KpackError):
                     return not self._can_load(path)
-                except (OSError, KpackError):
-                    continue
         return False
 
     def _runtime(self, path: str, links: Links) -> Library:

@@ -32,6 +32,7 @@ CONTAINERS = {
 }
 _OTHERS = {
     archive.MAGIC: "kpack-archive",
+    ar.MAGIC + b"debian-binary": "unknown",  # a package is read only where it is named
     ar.MAGIC: "static-library",
     b"BC\xc0\xde": "llvm-bitcode",
     b"\xde\xc0\x17\x0b": "llvm-bitcode",

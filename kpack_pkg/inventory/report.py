@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 from kpack_pkg import limits
 from kpack_pkg.errors import KpackError, LimitError, UnsupportedError
@@ -67,6 +67,17 @@ class FileReport:
         self.limitations.append(f"object {found.id}: {detail}")
         if inspection in DAMAGED:
             self.discovery = "partial"
+
+    def relabel(self, label: Callable[[str], str]) -> None:
+        """Pass each text that can hold a path through `label`."""
+        self.path, self.limitations = label(self.path), list(map(label, self.limitations))
+        for found in self.objects:
+            found.detail = found.detail and label(found.detail)
+            if marker := found.marker:
+                for key in ("faults", "unreadable_archives"):
+                    marker[key] = list(map(label, marker[key]))
+                for row in marker["resolves"]:
+                    row["archive"] = label(row["archive"])
 
     @contextmanager
     def inspecting(self, found: Found) -> Iterator[None]:

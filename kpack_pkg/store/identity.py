@@ -18,6 +18,8 @@ from kpack_pkg.store.loader import Location, Reach
 from kpack_pkg.store.routing import best_match, gpus_told_apart
 from kpack_pkg.targets import Target, parse_target, sort_names
 
+_OTHER_BUILD = "it is from another build than the binary"
+
 
 def code_digest(rows: Iterable[Kernel], hashes: Mapping[int, bytes]) -> str:
     """For one binary's rows in one archive. `hashes` has the SHA-256 of each ordinal's code.
@@ -48,6 +50,7 @@ def _telling_rows(objects: Mapping[Target, bytes]) -> dict[Target, bytes]:
 class Fault(NamedTuple):
     processor: str | None  # whose archive it is about
     text: str
+    is_other_build: bool = False
 
 
 class Inspection(NamedTuple):
@@ -65,16 +68,15 @@ def inspect(marker: Marker, indexes: Sequence[int], reach: Reach) -> Inspection:
         for position, index in enumerate(indexes)
         if index != position
     )
-    keys = [
-        marker.key(index) for index in range(len(indexes)) if index not in marker.empty_wrappers
-    ]
-    # The plainer faults say more, and each of them also makes the digests differ.
-    found = list(_lookup_faults(keys, reach, is_whole=not absent and not faults))
-    found = found or [
-        Fault(_processor(location), f"{shown(location.path)}: {text}")
+    keys = marker.keys(len(indexes))
+    ownership = [
+        Fault(_processor(location), f"{shown(location.path)}: {text}", text == _OTHER_BUILD)
         for location, archive in reach.archives.items()
         for text in _ownership_faults(marker, keys, _processor(location), archive)
     ]
+    # One cause shows in several ways. Another build explains all, and a lookup says most.
+    found = [fault for fault in ownership if fault.is_other_build]
+    found = found or list(_lookup_faults(keys, reach, not absent and not faults)) or ownership
     return Inspection(list(dict.fromkeys(faults + found)), absent)
 
 
@@ -119,7 +121,7 @@ def _ownership_faults(
         if archive.digests.get(name) not in (
             [digests[processor]] if processor in digests else generic
         ):
-            yield "it is from another build than the binary"
+            yield _OTHER_BUILD
             return
     if surplus := sorted({row.key for row in rows} - set(keys)):
         yield f"it has the key {shown(surplus[0])}, for which the binary has no wrapper"

@@ -88,6 +88,11 @@ def library_folder(path: str) -> str | None:
     return None
 
 
+def is_optional(folder: str) -> bool:
+    """Whether the library works without files for its GPU here. MIOpen's only tune it."""
+    return folder.endswith("miopen/db") or "miopen/db/" in folder
+
+
 class Loose(NamedTuple):
     owners: Mapping[str, str] = {}  # path -> processor or family
     # A symlink that is named for one processor, that processor, and another's file behind it.

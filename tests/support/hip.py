@@ -152,16 +152,12 @@ class Rig:
 
     def split(self, tree, objects, runtime, *options, flags=("-shared",), paths=(LIBRARY,)):
         """Link a binary into `tree` under these names, offload it, and attach the bridge."""
-        renamed = []
-        for source in objects:
-            rename = ["--redefine-sym", "__hipRegisterFatBinary=hipkpack_register", source]
-            renamed.append(self._once(source, "o.o", lambda out, r=rename: run("objcopy", *r, out)))
-        fat = self.fat([*renamed, self.bridge()], runtime, flags)
+        fat = self.fat(objects, runtime, flags)
         places = [Path(tree, path) for path in paths]
         for place in places:
             place.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(fat, place) if place == places[0] else os.link(places[0], place)
-        kpack("offload", tree, "--name", "pkg", "-j", "1", *options)
+        kpack("offload", tree, "--name", "pkg", "-j", "1", "--bridge", *options)
         return places[0]
 
     def fat(self, objects, runtime, flags=("-shared",)):

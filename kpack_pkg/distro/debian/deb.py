@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from debian.deb822 import Changes
 
-from kpack_pkg.distro import tools
+from kpack_pkg.distro import names, tools
 from kpack_pkg.distro.debian.control import fields_of
 from kpack_pkg.distro.debian.relations import parse
 from kpack_pkg.distro.finished import Package, Wanted
@@ -24,15 +24,23 @@ def package_of(fields: Mapping[str, str], root: str, listing: Listing) -> Packag
             for choices in parse(fields.get(key, ""))
         ]
 
+    requires, skip = wanted("Depends", "Pre-Depends"), names.skip("")
     return Package(
         fields.get("Package", ""),
         fields.get("Version", ""),
-        wanted("Depends", "Pre-Depends"),
+        requires,
         {item for choices in wanted("Provides") for item in choices},
         root,
         listing,
         "Depends: HOST (= ${binary:Version})",
         "add ${misc:Depends} to its Depends",
+        fields.get("Architecture", ""),
+        {
+            item.name.removeprefix(skip): default.name
+            for default, *others in requires
+            for item in others
+            if item.name.startswith(skip)
+        },
     )
 
 

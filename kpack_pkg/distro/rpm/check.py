@@ -11,7 +11,6 @@ from kpack_pkg.distro.rpm.query import relations_of
 from kpack_pkg.distro.rpm.record import Split, load_splits
 from kpack_pkg.distro.unpack import unpacked
 from kpack_pkg.errors import KpackError
-from kpack_pkg.formats.marker import PLACEHOLDER
 from kpack_pkg.groups import ALL
 from kpack_pkg.reporter import Reporter
 
@@ -81,7 +80,7 @@ def _has(relations: list[str], wanted: str) -> bool:
     if wanted.startswith("("):
         return wanted.split() in map(str.split, relations)
     name = re.split(r"[\s,<>=]", wanted)[0]
-    return any(re.match(rf"{re.escape(name)}($|[\s(])", item) for item in relations)
+    return any(re.match(rf"\(?{re.escape(name)}($|[\s(])", item) for item in relations)
 
 
 def _lone_package_faults(finished: Finished, splits: list[Split]) -> Iterator[str]:
@@ -89,14 +88,11 @@ def _lone_package_faults(finished: Finished, splits: list[Split]) -> Iterator[st
     yield from finished.audit.findings
     for binary in finished.audit.checked:
         holder = finished.holder(binary)
-        files = set(map(os.path.basename, binary.marker.search_paths))
-        for split in splits:
-            host = split.packages.host
-            if f"{host}_{PLACEHOLDER}.kpack" in files and holder.name != host:
-                if not _requires_exactly(holder, split):
-                    yield unrequired(holder, binary.path, host)
-            elif holder.name == host:
-                yield from finished.bridge_faults(binary)
+        split = next((s for s in splits if s.packages.host == binary.marker.package), None)
+        if holder.name == binary.marker.package:
+            yield from finished.bridge_faults(binary)
+        elif split and not _requires_exactly(holder, split):
+            yield unrequired(holder, binary.path, split.packages.host)
 
 
 def _requires_exactly(holder: Package, split: Split) -> bool:

@@ -168,4 +168,6 @@ def _generate(
         owners = [f"files/{path}" for file in files for path in file.paths if tag != "Obsoletes"]
         for owner in (f"packages/{spec.host}", *owners):
             path = os.path.realpath(f"{spec.state}/relations/{tag}/{owner}")
-            transaction.write(path, "".join(f"{item}\n" for item in items))
+            # In brackets, or a filter on library names would take the bridge out.
+            lines = (f"({item})" if item.startswith(names.RPM_BRIDGE) else item for item in items)
+            transaction.write(path, "".join(f"{line}\n" for line in lines))

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
-from kpack_pkg.distro import tools
+from kpack_pkg.distro import names, tools
 from kpack_pkg.distro.finished import Package, Wanted
 from kpack_pkg.errors import FormatError
 from kpack_pkg.fs.tree import Listing
+from kpack_pkg.targets import REAL_PROCESSOR
 
-_FORMAT = (
-    r"%{NAME}\n%{EVR}\n%|SOURCERPM?{binary}:{source}|\n[R %{REQUIRENEVRS}\n][P %{PROVIDENEVRS}\n]"
+FORMAT = (
+    r"%{NAME}\n%{EVR}\n%{ARCH}\n%|SOURCERPM?{binary}:{source}|\n"
+    r"[R %{REQUIRENEVRS}\n][P %{PROVIDENEVRS}\n]"
 )
 # A name may have brackets of its own, as in libc.so.6()(64bit).
 _ATOM = re.compile(r"((?:[^\s()]|(?<=[^\s(])\([^\s()]*\))+)(?:\s+([<>=]+)\s+([^\s()]+))?")
@@ -19,7 +22,7 @@ _CONDITIONS, _OPERATORS = {"if", "unless"}, {"and", "or", "with", "without", "el
 
 def _query(path: str) -> list[str]:
     with open(path, "rb") as file:  # rpm would expand macros and globs in the name
-        options = ["--nosignature", "--nomanifest", "--queryformat", _FORMAT]
+        options = ["--nosignature", "--nomanifest", "--queryformat", FORMAT]
         return tools.output("rpm", "-qp", *options, "/dev/stdin", stdin=file).splitlines()
 
 
@@ -42,16 +45,23 @@ def relations_of(path: str) -> list[str]:
     return [line.removeprefix("R ") for line in _query(path) if line.startswith("R ")]
 
 
-def read_rpm(path: str, root: str) -> tuple[Package, list[str]]:
-    """The package, with no files yet, and the command that turns it into a tar file."""
-    name, version, kind, *lines = _query(path)
+def _choices(lines: Sequence[str]) -> dict[str, str]:
+    """Read `(PACKAGE = V if SELECTORS)`."""
+    found = (re.fullmatch(r"R \(([^\s(]+).* if (.*)\)", line) for line in lines)
+    selector = re.compile(rf"(?<![\w-]){names.OWN_PREFIX}({REAL_PROCESSOR})")
+    return {name: match[1] for match in filter(None, found) for name in selector.findall(match[2])}
+
+
+def package_of(answer: Sequence[str], root: str) -> Package:
+    """From the lines that FORMAT gives."""
+    name, version, architecture, kind, *lines = answer
     if kind != "binary":
         raise FormatError("it is a source package; name the binary ones")
     requires, provides = (
         [item for line in lines if line.startswith(tag) for item in requirements(line[len(tag) :])]
         for tag in ("R ", "P ")
     )
-    package = Package(
+    return Package(
         name,
         version.removeprefix("0:"),
         requires,
@@ -60,6 +70,13 @@ def read_rpm(path: str, root: str) -> tuple[Package, list[str]]:
         Listing([], [], []),
         "Requires: HOST%{?_isa} = %{?epoch:%{epoch}:}%{version}-%{release}",
         "add '%global kpack_bridge yes' above %kpack_requires",
+        architecture,
+        _choices(lines),
     )
-    can_skip_gzip = "--nocompression" in tools.output("sh", "-c", "rpm2archive --help 2>&1; :")
+
+
+def read_rpm(path: str, root: str) -> tuple[Package, list[str]]:
+    """The package, with no files yet, and the command that turns it into a tar file."""
+    package = package_of(_query(path), root)
+    can_skip_gzip = "--nocompression" in tools.output("rpm2archive", "--help", may_fail=True)
     return package, ["rpm2archive", *["--nocompression"] * can_skip_gzip, "-"]

@@ -10,6 +10,7 @@ from kpack_pkg.distro.packages import PackageSet, promised_packages
 from kpack_pkg.distro.rpm.spec import Declaration, Spec
 from kpack_pkg.errors import KpackError
 from kpack_pkg.groups import ALL, Grouping
+from kpack_pkg.hip.bridge import SONAME
 from kpack_pkg.hip.runtime import Runtimes
 
 Relations = dict[str, list[str]]
@@ -97,14 +98,25 @@ def promised(spec: Spec, declared: Declaration) -> PackageSet:
     return packages._replace(runtime=guard.relation_of(spec.runtime), bridge=declared.bridge)
 
 
+def _requires_bridge(spec: Spec) -> bool:
+    """The preamble is read before there is any binary, so "auto" is left to rpm's generator.
+
+    Where that is off we can only go by this machine's runtime. A spec that turns it off may
+    repackage finished binaries, but one that only filters it links with the development files.
+    """
+    mode = guard.bridge_mode(spec.bridge, spec.runtime)
+    if mode != "auto" or not (spec.turns_generators_off or spec.filters(f"{SONAME}()(64bit)")):
+        return mode == "yes"
+    pattern = "libamdhip64.so*" if spec.turns_generators_off else "libamdhip64.so"
+    return Runtimes(["/"]).guess_incapable(pattern)
+
+
 def declare(spec: Spec, step: str, with_generic: bool) -> list[str]:
     """The word that later calls will see in %_kpack_seen, then the lines for the spec."""
     processors = spec.processors()
     if not spec.disabled and not processors:
         raise KpackError(f"%kpack_{step} needs the GPU targets: add '%global kpack_arches …' above")
-    # The preamble is read before there is any binary, so for "auto" we go by this machine.
-    mode = guard.bridge_mode(spec.bridge, spec.runtime)
-    bridge = mode == "yes" or (mode == "auto" and Runtimes(["/"]).default_is_incapable())
+    bridge = step == "requires" and _requires_bridge(spec)
     declared = Declaration(processors, spec.groups, with_generic, spec.takes_undeclared, bridge)
     packages = promised(spec, declared)
     if step == "requires":

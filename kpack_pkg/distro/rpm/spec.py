@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import base64
 import json
+import os
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from kpack_pkg.distro import names
 from kpack_pkg.errors import KpackError, UsageError
+from kpack_pkg.fs.region import open_region
 from kpack_pkg.groups import UNDECLARED_CHOICES, is_group_name, parse_groups
 from kpack_pkg.ops.offload.request import BRIDGE_CHOICES
 from kpack_pkg.targets import parse_processors
@@ -75,6 +79,20 @@ class Spec(NamedTuple):
     @property
     def takes_undeclared(self) -> bool:
         return self._choice("kpack_undeclared", UNDECLARED_CHOICES) == "all"
+
+    @property
+    def turns_generators_off(self) -> bool:
+        """No macro tells, so read the spec. Before 4.15, rpm does not say where that is."""
+        path = self.macros["__file_name"]
+        text = open_region(path).read() if os.path.isfile(path) else b""
+        return re.search(rb"(?im)^\s*autoreq(prov)?\s*:\s*(no|0|false|off)\b", text) is not None
+
+    def filters(self, requirement: str) -> bool:
+        pattern = self.macros["__requires_exclude"]
+        with suppress(re.error), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about POSIX classes, which Python does not have
+            return bool(pattern and re.search(pattern, requirement))
+        return False
 
     def _choice(self, macro: str, choices: Sequence[str]) -> str:
         word = self.macros[macro].strip().strip("\"'").lower() or choices[0]

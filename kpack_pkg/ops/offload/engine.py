@@ -19,6 +19,7 @@ from kpack_pkg.ops.offload.existing import old_archives
 from kpack_pkg.ops.offload.outcome import Outcome, describe
 from kpack_pkg.ops.offload.plan import Change, make_plan
 from kpack_pkg.ops.offload.request import Request
+from kpack_pkg.ops.offload.shards import add_shards
 from kpack_pkg.ops.offload.survey import survey
 from kpack_pkg.parallel import process_map
 from kpack_pkg.reporter import Reporter, WarningLog
@@ -31,7 +32,7 @@ class Job:
 
     def __init__(self, request: Request, log: WarningLog) -> None:
         self.request, self.log = request, log
-        self.plan = plan = make_plan(request, survey(request))
+        self.plan = plan = make_plan(request, add_shards(request, survey(request)))
         lay_out = partial(_lay_out, cure=request.cures.exclude)
         self._rewrites = process_map(lay_out, plan.changes, request.tuning.jobs)
         for device in plan.devices.values():
@@ -94,6 +95,7 @@ class Job:
         digests = write_archives(outputs, packing, self.log)
         old = plan.survey.old_archives
         sources = [item.file for item in plan.survey.fat] + [item.file for item in old.values()]
+        sources += (source.file for contents in plan.archives for source in contents.objects)
         newest = max(file.status.st_mtime_ns for file in sources)  # and not the clock's time
         for output in outputs:
             os.chmod(output.temporary, 0o644)

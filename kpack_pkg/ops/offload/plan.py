@@ -49,7 +49,7 @@ class Plan(NamedTuple):
 
 def make_plan(request: Request, survey: Survey) -> Plan:
     warnings = [f"{shown(item.file.path)}: {text}" for item in survey.fat for text in item.warnings]
-    warnings += survey.remarks.greedy
+    warnings += [*survey.remarks.greedy, *survey.warnings]
     warnings += _check_earlier_binaries(request, survey)
     _refuse_readers(request, survey)
     code = _kept_code(request, survey)

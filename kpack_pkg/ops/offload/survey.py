@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -49,6 +49,7 @@ class Survey(NamedTuple):
     runtime: Verdict
     remarks: Remarks
     imported: Mapping[str, str] = {}  # loose files that a shard brings: path -> that shard
+    warnings: Sequence[str] = ()
 
 
 def survey(request: Request) -> Survey:

@@ -1,0 +1,76 @@
+"""The paths that scan, verify and doctor take. A package stands for the tree of its files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from kpack_pkg.distro.kinds import package_kind
+from kpack_pkg.errors import blame
+from kpack_pkg.reporter import Reporter
+
+if TYPE_CHECKING:
+    from kpack_pkg.distro.finished import Package
+
+
+class Inputs(NamedTuple):
+    paths: Sequence[str]  # with scratch folders in place of the packages
+    packages: Sequence[Package] = ()
+    files: Mapping[str, str] = {}  # scratch folder -> the package's file
+    origins: Sequence[int] = ()  # for each path, the position of the argument that it came from
+    manager: str | None = None
+
+    def label(self, text: str) -> str:
+        """Name the packages, and not the folders that they were unpacked into."""
+        for root, file in self.files.items():
+            text = text.replace(root, file)
+        return text
+
+    def reporting(self, reporter: Reporter) -> Reporter:
+        return _Labelling(self, reporter)
+
+
+class _Labelling(Reporter):
+    def __init__(self, inputs: Inputs, reporter: Reporter) -> None:
+        self._label, self._reporter = inputs.label, reporter
+        self._said: set[str] = set()
+
+    def warn(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self._reporter.warn(self._label(message))
+
+    def note(self, message: str) -> None:
+        self._reporter.note(self._label(message))
+
+
+@contextmanager
+def opened(paths: Sequence[str], everything: bool = False) -> Iterator[Inputs]:
+    named: list[tuple[int, str]] = []
+    for position, path in enumerate(paths):
+        with blame(path):
+            os.stat(path)
+        if package_kind(path) == "changes":
+            from kpack_pkg.distro.debian.deb import listed_in
+
+            named += ((position, file) for file in listed_in(path))
+        else:
+            named.append((position, path))
+    origins = [position for position, _ in named]
+    kinds = {path: kind for _, path in named if (kind := package_kind(path))}
+    if not kinds:
+        yield Inputs(paths, origins=origins)
+        return
+    from kpack_pkg.distro.unpack import unpacked  # slow to import
+
+    with unpacked(list(kinds), everything) as packages:
+        roots = {file: package.root for file, package in zip(kinds, packages)}
+        yield Inputs(
+            [roots.get(path, path) for _, path in named],
+            packages,
+            {root: file for file, root in roots.items()},
+            origins,
+            "dnf" if "rpm" in kinds.values() else "apt",
+        )

@@ -1,0 +1,82 @@
+"""kpack-pkg select"""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import subprocess
+import tempfile
+
+from kpack_pkg.cli.console import Console
+from kpack_pkg.distro import tools
+from kpack_pkg.distro.machine import dnf, managers
+from kpack_pkg.errors import UsageError, blame, shown
+from kpack_pkg.gpus import GPUS
+from kpack_pkg.ops import topology
+from kpack_pkg.targets import is_real_processor, parse_processors
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "gpus",
+        nargs="*",
+        metavar="GPU",
+        help="a processor, all, or none (default: the GPUs of this machine)",
+    )
+    parser.add_argument("-y", "--yes", action="store_true", help="let apt or dnf go on unasked")
+    parser.add_argument("--dry-run", action="store_true", help="show the commands; change nothing")
+    parser.add_argument(
+        "-o", "--output-file", metavar="FILE", help="only write Debian's selection package"
+    )
+    parser.add_argument(
+        "--manager",
+        choices=(managers.APT, managers.DNF),
+        help="which to use (default: the machine's own)",
+    )
+
+
+def _choice(words: list[str], console: Console) -> tuple[str, ...] | None:
+    """None stands for all."""
+    lowered = {word.lower() for word in words}
+    if lowered & {"all", "none"}:
+        if len(lowered) > 1:
+            raise UsageError("all and none each stand alone")
+        return None if "all" in lowered else ()
+    if words:
+        processors = parse_processors(" ".join(words))
+    else:
+        with blame("select", "name the processors, or all or none"):
+            processors = tuple(topology.processors(console))
+    if not processors or not all(map(is_real_processor, processors)):
+        raise UsageError(f"'{shown(' '.join(words))}' is not a list of processors such as gfx1100")
+    for name in processors:
+        if name not in GPUS:
+            console.warn(f"{name} is newer than this tool, or mistyped")
+    return processors
+
+
+def run(args: argparse.Namespace, console: Console) -> int:
+    processors = _choice(args.gpus, console)
+    manager = managers.APT if args.output_file else args.manager or managers.own_manager()
+    with tempfile.TemporaryDirectory(prefix="kpack-") as scratch:
+        if manager == managers.DNF:
+            commands = dnf.commands(processors, ["-y"] * args.yes)
+        else:
+            from kpack_pkg.distro.machine import apt  # python-debian is not there on RPM systems
+
+            if args.output_file:
+                if not args.dry_run:
+                    apt.write_selection(args.output_file, processors)
+                return 0
+            options = ["-y"] * args.yes + ["--simulate"] * args.dry_run
+            commands = apt.commands(processors, scratch, options, console)
+        for command in commands:
+            print(shlex.join(command), flush=True)
+            # dnf cannot simulate the second command without having run the first.
+            if not (args.dry_run and manager == managers.DNF) and (
+                status := subprocess.call(command)
+            ):
+                raise tools.failure(command[0], status, "")
+    if not commands:
+        print("nothing to change")
+    return 0

@@ -1,0 +1,156 @@
+"""Pair the wrappers of two builds of one binary, by what their code objects define.
+
+The order of wrappers follows the link order, which may differ between builders. What a host
+needs of a code object is the kernels and variables that it registers by name. So a source
+file's *signature* is the symbols of its code whose names its own host binary holds.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Callable, NamedTuple, TypeVar
+
+from kpack_pkg.elf import constants as c
+from kpack_pkg.elf.image import Image
+from kpack_pkg.errors import KpackError, shown
+
+_OBJECT, _WEAK = 1, 2
+_BUILD_TAG = b"__hip_cuid_"  # a symbol that differs between builders, unless they pass -cuid=
+_PER_BUILD = re.compile(rb"(\.|__)(intern|static)(\.|__)[0-9a-f]+")
+_FIXED_ID = "compile each source file with its own fixed -cuid=, such as its path, on every builder"
+_LISTED = 5
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Symbols(NamedTuple):
+    sizes: Mapping[bytes, int]  # each variable's; -1 for a kernel
+    is_shared: bool  # all are weak, as templates are, so any copy of them is as good as another
+
+
+def defined_symbols(code: Image) -> Symbols:
+    sizes, is_shared = {}, True
+    for table in code.of_type(c.SHT_DYNSYM):
+        names = code.table(code.linked(table))
+        for at, info, _, section, _, size in code.symbols(table):
+            if info & 15 == _OBJECT and section:
+                name = names[at : names.find(b"\0", at)]
+                is_shared = is_shared and (info >> 4 == _WEAK or name.startswith(_BUILD_TAG))
+                if name.endswith(b".kd"):  # a kernel's descriptor
+                    name, size = name[:-3], -1
+                sizes[name] = size
+    return Symbols(sizes, is_shared)
+
+
+class HostNames:
+    """The names that a host binary could register."""
+
+    def __init__(self, host: Image) -> None:
+        constants = (s for s in host.sections if s.name.startswith((".rodata", ".lrodata")))
+        self._data = b"\0".join(map(host.table, constants))
+        self._known = dict.fromkeys(re.findall(rb"[!-~]{8,}", self._data), True)
+
+    def __contains__(self, name: bytes) -> bool:
+        if name not in self._known:  # the linker may have stored it as the end of a longer one
+            self._known[name] = not name.startswith(_BUILD_TAG) and name + b"\0" in self._data
+        return self._known[name]
+
+
+class Unit(NamedTuple):
+    """The code of one source file, or with -fgpu-rdc of all that were linked together."""
+
+    signature: frozenset[tuple[bytes, int]]
+    others: frozenset[bytes]  # what only the device code itself uses
+    is_shared: bool
+
+
+def unit_of(objects: Sequence[Symbols], names: HostNames) -> Unit:
+    sizes = {name: size for found in objects for name, size in found.sizes.items()}
+    signature = frozenset(item for item in sizes.items() if item[0] in names)
+    others = frozenset(sizes.keys() - {name for name, _ in signature})
+    return Unit(signature, others, all(found.is_shared for found in objects))
+
+
+def pair(
+    ours: Sequence[Unit], theirs: Sequence[Unit], code_of: Callable[[int], Hashable]
+) -> dict[int, int]:
+    """Our unit's position -> theirs. `code_of` sums up what one of theirs computes."""
+    pairs: dict[int, int] = {}
+    candidates = _grouped(range(len(theirs)), lambda n: theirs[n].signature)
+    wanted = _grouped(range(len(ours)), lambda n: ours[n].signature)
+    counts = {
+        key: len(wanted.get(key, ())) - len(candidates.get(key, ()))
+        for key in {*wanted, *candidates}
+    }
+    _refuse_difference(
+        [unit for unit in ours if counts[unit.signature] > 0],
+        [unit for unit in theirs if counts[unit.signature] < 0],
+    )
+    for signature, own in wanted.items():
+        other = candidates.get(signature, [])
+        # Static kernels of different files may have one name. Other symbols may tell them apart.
+        for key in (_others, _untagged):
+            told = _told_apart({n: key(ours[n]) for n in own}, {n: key(theirs[n]) for n in other})
+            pairs.update(told)
+            own, other = sorted({*own} - told.keys()), sorted({*other} - {*told.values()})
+        is_alike = not signature or all(theirs[n].is_shared for n in other)
+        if len(other) > 1 and not is_alike and len(set(map(code_of, other))) > 1:
+            raise KpackError(
+                f"{len(other)} of its source files each define {_listing(dict(signature))} with "
+                f"different code, so we cannot tell which is which; {_FIXED_ID}"
+            )
+        pairs.update(zip(own, other))
+    return pairs
+
+
+def _told_apart(ours: Mapping[int, K], theirs: Mapping[int, K]) -> dict[int, int]:
+    """Pair those whose key occurs once on each side."""
+    left, right = _grouped(ours, ours.__getitem__), _grouped(theirs, theirs.__getitem__)
+    return {
+        own[0]: right[key][0]
+        for key, own in left.items()
+        if len(own) == len(right.get(key, ())) == 1
+    }
+
+
+def _others(unit: Unit) -> frozenset[bytes]:
+    return unit.others
+
+
+def _untagged(unit: Unit) -> frozenset[bytes]:
+    return frozenset(name for name in unit.others if not name.startswith(_BUILD_TAG))
+
+
+def _grouped(numbers: Iterable[int], key: Callable[[int], K]) -> dict[K, list[int]]:
+    groups: dict[K, list[int]] = {}
+    for number in numbers:
+        groups.setdefault(key(number), []).append(number)
+    return groups
+
+
+def _refuse_difference(ours: Sequence[Unit], theirs: Sequence[Unit]) -> None:
+    """These are the units that have no partner."""
+    own, other = (
+        dict(item for unit in units for item in unit.signature) for units in (ours, theirs)
+    )
+    if not (own or other):
+        return
+    lacking, surplus = own.keys() - other.keys(), other.keys() - own.keys()
+    resized = [name for name in own if other.get(name, own[name]) != own[name]]
+    parts = [
+        *([f"its code lacks {_listing(lacking)}, which the host registers"] if lacking else []),
+        *([f"its code has {_listing(surplus)}, which the host's does not"] if surplus else []),
+        *([f"it gives another size to {_listing(resized)}"] if resized else []),
+    ]
+    cause = ", and ".join(parts) or f"it divides {_listing(own)} among other source files"
+    cure = "build every shard from the same source, with the same options"
+    if any(map(_PER_BUILD.search, lacking)):
+        cure = f"with -fgpu-rdc, static kernels and variables get a name per build, so {_FIXED_ID}"
+    raise KpackError(f"{cause}; {cure}")
+
+
+def _listing(names: Iterable[bytes]) -> str:
+    texts = sorted(shown(name.decode("utf-8", "surrogateescape")) for name in names)
+    more = len(texts) - _LISTED
+    return ", ".join(texts[:_LISTED]) + (f" and {more} more" if more > 0 else "")
