@@ -8,6 +8,8 @@ import time
 from typing import NamedTuple
 
 from benchmarks import inputs
+from benchmarks.bridge import bridge
+from kpack_pkg.formats.bundle import read_bundles
 from test_assets.builder import Builder
 from tests.support.debian import LIBDIR, Deb, Source
 from tests.support.tools import ROOT
@@ -79,13 +81,25 @@ def zstd():
     with open(WORK / "code", "wb") as file:
         file.writelines(inputs.device_code(sparse()).chunks())
     floor = show("zstd -9 -T2", measure("zstd", "-9", "-T2", "-f", WORK / "code"))
-    show("offload -j 2", measure(*OFFLOAD, before=holding(sparse())), floor, "1.25x, 256 MiB")
+    show("offload -j 2", measure(*OFFLOAD, before=holding(sparse())), floor, "1.1x, 256 MiB")
 
 
 def none():
     floor = show("cp", measure("cp", sparse(), TREE, before=holding(), repeat=5))
     run = measure(*OFFLOAD, "--compression", "none", before=holding(sparse()), repeat=5)
     show("offload -j 2 --compression none", run, floor, "4x")
+
+
+def shards():
+    """The same code as one binary, and as one binary for each of its processors."""
+    whole = show("one binary", measure(*OFFLOAD, before=holding(sparse())))
+    host, *others = inputs.carved(sparse(), WORK / "shards")
+    for form in ("fat", "split"):
+        named = [word for path in others for word in ("--shard", path.parent)]
+        run = measure(*OFFLOAD, *named, before=holding(host))
+        show(f"{len(others) + 1} builders, {form} shards", run, whole, "1.25x, 256 MiB")
+        for path in others if form == "fat" else ():
+            measure("kpack-pkg", "offload", path.parent, "--name", "bench", repeat=1)
 
 
 def _generated(label, bundles, *options, baseline=None, status=0):
@@ -164,12 +178,28 @@ def sizes():
         source = Source(WORK / package, {"PATH": os.environ["PATH"]})
         source.ship(f"{LIBDIR}/{library.name}", library)
         source.write("debian/libwork1.kpack", "Runtime-Depends: none\n")
-        debs = source.build()
+        start = time.monotonic()
+        debs = source.build(DEB_BUILD_OPTIONS="parallel=2")
+        seconds = {"split": time.monotonic() - start}
         row("split, every GPU", debs.values())
         row("split, only gfx1030", [debs["libwork1"], debs["libwork1-gfx1030"]])
+        start = time.monotonic()
+        source.build(DEB_BUILD_OPTIONS="parallel=2 nokpack")
+        seconds["fat"] = time.monotonic() - start
+        for kind, taken in seconds.items():
+            print(f"  {f'dpkg-buildpackage, {kind}':44} {taken:7.1f} s wall", flush=True)
 
 
-ROWS = {f.__name__: f for f in (zstd, none, scale, compressed, files, executables, reading, sizes)}
+def bundler():
+    """What --offload-compress would install: each bundle as clang's own bundler compresses it."""
+    code = inputs.device_code(sparse())
+    packed = sum(inputs.compressed_by_clang(code, bundle, WORK) for bundle in read_bundles(code))
+    total = sparse().stat().st_size - code.size + packed
+    print(f"  {'librocsparse with compressed bundles':44} {total / 1e6:7.1f} MB installed")
+
+
+SPEED = (zstd, none, shards, scale, compressed, files, executables, reading, bridge)
+ROWS = {row.__name__: row for row in (*SPEED, bundler, sizes)}
 
 if __name__ == "__main__":
     if set(sys.argv[1:]) - set(ROWS):

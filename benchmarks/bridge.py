@@ -82,7 +82,3 @@ def bridge():
             goal = GOALS.get((use, kind))
             ratio = f"  {cpu / medians['fat'][0]:.2f}x  (goal: {goal})" if goal else ""
             print(f"  {f'{use}, {kind}':44} {cpu:6.1f} ms CPU {rss:5.0f} MiB{ratio}", flush=True)
-
-
-if __name__ == "__main__":
-    bridge()

@@ -4,6 +4,7 @@ import os
 import struct
 
 from kpack_pkg.elf.image import Image
+from kpack_pkg.formats.bundle import read_bundles
 from kpack_pkg.fs.region import open_region
 from tests.support import forge, oracle
 from tests.support.tools import run
@@ -22,6 +23,45 @@ def debian_library(folder, package):
 def device_code(library):
     image = Image.parse(open_region(library))
     return image.content(image.find(".hip_fatbin"))
+
+
+def carved(library, folder):
+    """For each processor, a copy of `library` whose bundles have only that one's code."""
+    code = device_code(library)
+    bundles = read_bundles(code)
+    processors = sorted({e.target.processor for b in bundles for e in b.entries if e.target})
+    for processor in processors:
+        path = folder / processor / "file0"
+        path.parent.mkdir(parents=True)
+        with open(path, "wb") as file, open(library, "rb") as source:
+            file.write(source.read(code.start))
+            for bundle in bundles:  # the others' bytes stay as holes in the file
+                own = [e for e in bundle.entries if e.target and e.target.processor == processor]
+                file.seek(code.start + bundle.offset)
+                file.write(b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(own)))
+                for entry in own:
+                    file.write(struct.pack("<QQQ", entry.offset, entry.size, len(entry.id)))
+                    file.write(entry.id.encode())
+                for entry in own:
+                    file.seek(code.start + bundle.offset + entry.offset)
+                    file.writelines(code.sub(bundle.offset + entry.offset, entry.size).chunks())
+            source.seek(code.start + code.size)
+            file.seek(code.start + code.size)
+            file.write(source.read())
+        yield path
+
+
+def compressed_by_clang(code, bundle, folder):
+    """The bytes that a bundle takes in a binary once clang-offload-bundler has compressed it."""
+    names = []
+    for number, entry in enumerate(bundle.entries):
+        names.append(f"--input={folder}/object{number}")
+        with open(folder / f"object{number}", "wb") as file:
+            file.writelines(code.sub(bundle.offset + entry.offset, entry.size).chunks())
+    targets = ",".join(entry.id for entry in bundle.entries)
+    options = ["--type=o", "--compress", "--bundle-align=4096", f"--targets={targets}"]
+    run("clang-offload-bundler", *options, *names, f"--output={folder}/bundle")
+    return -(-(folder / "bundle").stat().st_size // 4096) * 4096
 
 
 def real_code(library):

@@ -92,7 +92,7 @@ class Builder:
             arches.append("-mcode-object-version=6")
         return self.compile("unit.hip", *HIP, f"-DUNIT={name}", *arches, *flags, host=host)
 
-    def raw_unit(self, fatbin, pointers=(0,), host=None, align=4096, extra=""):
+    def raw_unit(self, fatbin, pointers=(0,), host=None, align=4096, extra="", flags=()):
         """An object with these bytes as its device code, and a wrapper for each offset."""
         blob = fatbin if isinstance(fatbin, Path) else self._stored(".bin", fatbin)
         wrappers = ", ".join(f"{{0x48495046, 1, code + {offset}ul}}" for offset in pointers)
@@ -108,7 +108,7 @@ class Builder:
             }}
             {extra}
         """
-        return self.compile(source, host=host)
+        return self.compile(source, *flags, host=host)
 
     def runtime(self, host=None, capable=False):
         """A stand-in libamdhip64. A capable one links to a stand-in for AMD's loader."""
@@ -120,6 +120,11 @@ class Builder:
             loader = self._make(name, [*shared, f"-Wl,-soname,{name}"])
             command += ["-Wl,--no-as-needed", loader, f"-Wl,-rpath,{loader.parent}"]
         return self._make(RUNTIME, command)
+
+    def passing_bridge(self, host=None):
+        name, source = "libhipkpack.so.1", SOURCES / "passing_bridge.c"
+        shared = ["-fuse-ld=lld", "-shared", "-fPIC", f"-Wl,-soname,{name}"]
+        return self._make(name, [*self._clang(host), *shared, source])
 
     def link(self, objects=None, kind="pie", linker="bfd", *flags, host=None):
         """`kind` is pie, exec, static or lib. With `objects` empty, there is no device code."""

@@ -18,7 +18,7 @@ from kpack_pkg.elf.unwind import Functions
 
 _CHUNK = 1 << 20
 _MARGIN = 256  # an instruction, or a pair of them, may straddle two chunks
-_RESYNC = 32  # x86 decoding that starts at a wrong byte has nearly always recovered after this
+_RESYNC = 20  # x86 decoding that starts at a wrong byte has mostly recovered after this
 _PAIR_DISTANCE = 24  # instructions between the two halves of an address
 _TOC_BIAS = 0x8000
 
@@ -92,17 +92,15 @@ class _X86:
             starts = map(re.Match.start, re.finditer(pattern, code, re.DOTALL))
             fields += (at for at in starts if wanted(word(code, at)[0]))
         for field in sorted(fields):
-            if _named(code, max(field - _RESYNC, 0), field, base):
-                yield from self._confirmed(code, base, field)
+            if guess := _could_name(code, field, base):
+                yield from self._confirmed(guess, base + field)
 
-    def _confirmed(self, code: bytes, base: int, field: int) -> Iterator[Use]:
+    def _confirmed(self, guess: Use, address: int) -> Iterator[Use]:
         """Decode from the start of the function, which leaves no doubt where instructions start."""
         self.functions = self.functions or Functions(self.image)
-        address = base + field
         function = self.functions.start_of(address)
         if function is None:
-            use = _named(code, max(field - _RESYNC, 0), field, base)
-            yield from [use._replace(is_certain=False)] if use else []
+            yield guess._replace(is_certain=False)
             return
         resume = function == self.decoded.start and self.decoded.stop <= address
         start = self.decoded.stop if resume else function
@@ -121,9 +119,22 @@ def _start_of(code: bytes, at: int, field: int) -> int:
     return at
 
 
-def _named(code: bytes, start: int, field: int, base: int) -> Use | None:
-    """The address in the operand at `field`, if decoding from `start` finds one there."""
-    at = _start_of(code, start, field)
+def _could_name(code: bytes, field: int, base: int) -> Use | None:
+    """Decode towards `field` from each of a run of bytes. One of them starts an instruction."""
+    first = max(field - _RESYNC - x86.LONGEST, 0)
+    seen = set()
+    for at in range(first, min(first + x86.LONGEST, field)):
+        while at not in seen:
+            seen.add(at)
+            if (end := x86.decode(code, at).end) <= field:
+                at = end
+            elif use := _named(code, at, field, base):
+                return use
+    return None
+
+
+def _named(code: bytes, at: int, field: int, base: int) -> Use | None:
+    """The address in the operand at `field`, if the instruction at `at` has one there."""
     found, (value,) = x86.decode(code, at), struct.unpack_from("<i", code, field)
     if field == found.relative:
         return Use(base + at, base + found.end + value, True)

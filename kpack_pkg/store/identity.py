@@ -115,7 +115,8 @@ def _ownership_faults(
 ) -> Iterator[str]:
     name, digests = marker.kernel_name, marker.digests
     rows = archive.binaries.get(name, [])
-    if digests and processor and (rows or processor in digests):
+    is_misnamed = archive.family in digests and archive.family != processor
+    if digests and processor and not is_misnamed and (rows or processor in digests):
         # A processor's archive also serves a binary that has only generic code for it.
         generic = [digest for built, digest in digests.items() if is_generic(built)]
         if archive.digests.get(name) not in (
@@ -125,5 +126,7 @@ def _ownership_faults(
             return
     if surplus := sorted({row.key for row in rows} - set(keys)):
         yield f"it has the key {shown(surplus[0])}, for which the binary has no wrapper"
+    elif is_misnamed and processor:
+        yield f"it is the archive for {shown(archive.family)}, under another name"
     elif archive.damage:
         yield archive.damage

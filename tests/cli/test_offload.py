@@ -58,7 +58,9 @@ def test_device_trees_and_json(stage, build):
     assert [(a["path"], a["size"]) for a in done["archives"]] == [
         (str(path), path.stat().st_size) for path in paths
     ]
-    assert oracle.read_marker(oracle.wrappers(thin)[0]) == {
+    marker = oracle.read_marker(oracle.wrappers(thin)[0])
+    assert list(marker.pop("code_digests")) == ["gfx90a", "gfx1100"]
+    assert marker == {
         "kpack_search_paths": ["../lib/kpack/pkg_@GFXARCH@.kpack"],
         "kernel_name": "usr/bin/program",
     }

@@ -34,10 +34,13 @@ def rewritten(build, tmp_path):
         (".note.gnu.build-id", 20),
         (".debug_info", 30),
         (".dynamic", 8),
+        (".symtab", 24 * 3),
+        (".symtab", 24 * 3 + 4),
         (".symtab", 24 * 3 + 6),
         (".symtab", 24 * 3 + 8),
         (".rela.dyn", 16),
         (".rocm_kpack_ref", 3),
+        (".hipFatBinSegment", 8),
         (".hipFatBinSegment", 16),
     ],
 )
@@ -78,3 +81,40 @@ def test_any_size_of_code_and_marker(build, tmp_path_factory, size, align, depth
     fat = build.link([unit], kind, linker)
     stage.add(fat, "folder/" * depth + fat.name)
     stage.succeeds()
+
+
+@pytest.mark.parametrize(
+    ("section", "field", "words"),
+    [
+        (".text", 0, "sections were lost or added"),
+        (".text", 9, "has another header"),
+        (".symtab", 40, "has another header"),
+        (".data", 16, "changed address"),
+        (".bss", 32, "has other contents"),
+        (".dynstr", 32, "has other contents"),
+        (".rocm_kpack_ref", 24, "rule 5"),
+    ],
+)
+def test_a_wrong_section_header(rewritten, section, field, words):
+    path, check = rewritten
+    elf = oracle.Elf(path)
+    header = elf.file["e_shoff"] + 64 * (elf.sections.index(elf.named[section]) + 1)
+    forge.overwrite(path, header + field, bytes([elf.data[header + field] ^ 1]))
+    with pytest.raises(KpackError, match=words):
+        check()
+
+
+def test_a_wrong_entry_point(rewritten):
+    path, check = rewritten
+    forge.flip(path, 24)
+    with pytest.raises(KpackError, match="the ELF header changed"):
+        check()
+
+
+def test_a_build_id_that_left_the_first_page(rewritten):
+    path, check = rewritten
+    elf = oracle.Elf(path)
+    header = elf.file["e_shoff"] + 64 * (elf.sections.index(elf.named[".note.gnu.build-id"]) + 1)
+    forge.overwrite(path, header + 17, b"\x10")
+    with pytest.raises(KpackError, match="left the first page"):
+        check()

@@ -1,7 +1,5 @@
 """What is written can be read: targets, bundles, markers, and archives of every release."""
 
-import os
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -85,4 +83,4 @@ def test_archives_of_format_1(scheme):
 
 def test_the_prebuilt_files_match_their_manifest():
     listed = run("sha256sum", "-c", "SHA256SUMS", cwd=PREBUILT).stdout.splitlines()
-    assert len(listed) == len(os.listdir(PREBUILT)) - 2
+    assert len(listed) == sum(path.is_file() for path in PREBUILT.rglob("*")) - 2

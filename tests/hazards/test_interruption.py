@@ -79,12 +79,13 @@ def test_a_full_disk_at_every_step(busy):
 
     before = snapshot(busy.tree), snapshot(busy.out)
     for step in range(1000):
-        assert os.WEXITSTATUS(offload_until(busy, step, full)) == 1
-        if not (busy.tree / LOOSE).exists():
+        status = os.WEXITSTATUS(offload_until(busy, step, full))
+        if status == 0:
             break  # past the commit, where only deletions are left
+        assert status == 1
         assert (snapshot(busy.tree), snapshot(busy.out)) == before, step
-    assert step > 50
-    busy.succeeds("-d", busy.out)
+    assert step > 50 and not list(busy.folder.glob("**/.kpack-tmp*"))
+    busy.check()
 
 
 def test_a_real_write_limit(stage):

@@ -1,6 +1,9 @@
 """One specific object must not hide the other files' less specific ones."""
 
+import pytest
+
 from tests.support import forge, oracle
+from tests.support.tools import kpack
 
 
 def test_each_source_file_has_its_own_targets(stage, build):
@@ -27,9 +30,21 @@ def test_one_archive_is_enough_for_its_gpu(stage):
     oracle.assert_same_code(fat, "usr/bin/program", stage.tree, only, gpus=["gfx1100"])
 
 
-def test_unknown_processor(stage):
+@pytest.mark.parametrize("generic", ["gfx13-generic", "none"])
+def test_an_unknown_processor_that_could_hide_generic_code(stage, generic):
     stage.add(stage.forged(forge.sample(1, "gfx1399"), forge.sample(2, "gfx13-generic", "gfx900")))
-    assert "gfx1399 is newer than this tool" in stage.succeeds().stderr
+    stage.refuses("gfx1399 is newer than this tool", "--generic gfx1399=gfx13-generic")
+    stage.offload("--generic", f"gfx1399={generic}")
+    copied = oracle.Archive(stage.archive("gfx1399")).get("usr/bin/program#1", "gfx1399")
+    assert copied == (None if generic == "none" else forge.payload((2, "gfx13-generic")))
+    assert not kpack("verify", "--complete", stage.tree).stderr
+
+
+def test_an_unknown_processor_that_hides_nothing(stage):
+    stage.add(
+        stage.forged(forge.sample(1, "gfx1399", "gfx13-generic"), forge.sample(2, "gfx9-generic"))
+    )
+    stage.succeeds()
 
 
 def test_label_that_contradicts_the_code_is_reported(stage, build):

@@ -32,6 +32,13 @@ ROCBLAS = "usr/lib/rocblas/4.4/library/"
         ("lib/aotriton.images/amd-gfx942/flash/attn.aks2", "gfx942"),
         ("lib/aotriton.images/amd-gfx11xx/flash/attn_gfx1100.aks2", None),
         ("lib/aotriton.images/amd-gfx120x/flash/attn.aks2", None),
+        ("lib/hipblaslt/library/gfx1250v0/Mapping.dat", "gfx1250"),
+        ("lib/hipblaslt/library/TensileLibrary_lazy_gfx1250v0.dat", "gfx1250"),
+        ("lib/libMIOpenCKGroupedConv_gfx942.so", "gfx942"),
+        ("lib/libMIOpenCKGroupedConv_gfx942.so.1.0", "gfx942"),
+        ("lib/libMIOpenCKGroupedConv.so", None),
+        ("lib/plugins/engines/arch_content/asm/gfx950/fmha/k.co", "gfx950"),
+        ("lib/plugins/engines/arch_content/asm/list_gfx950.csv", None),
         ("usr/share/doc/rocblas/gfx90a.md", None),
         ("usr/lib/notrocblas/library/gfx90a.dat", None),
     ],
@@ -92,3 +99,31 @@ def test_files_move_whole_and_links_follow(stage, monkeypatch, other_device):
     }
     assert (stage.out / "gfx90a" / ROCBLAS / "gfx90a/deep/a.co").stat().st_nlink == 2
     assert not (stage.tree / ROCBLAS / "gfx90a").exists()
+
+
+def test_both_names_of_one_chip_share_their_files(stage):
+    paths = [f"{ROCBLAS}{name}/a.dat" for name in ("gfx1250", "gfx1250-strict", "gfx1250-b0-a0")]
+    for path in paths:
+        stage.put(path, b"a")
+    stage.offload("-d", stage.out)
+    assert all((stage.out / "gfx1250" / path).exists() for path in paths)
+
+
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [
+        ("-Xmistyped", "exclude 'mistyped' matches no file"),
+        ("-Xusr/", "exclude 'usr/' matches every file with device code"),
+        ("--loose-pattern=opt", "pattern 'opt' matches no file"),
+        ("--loose-pattern=*.txt", "pattern '*.txt' moves nothing"),
+        ("--loose-pattern=*", "pattern '*' matches every file"),
+        ("-Xnotes", None),
+        ("--loose-pattern=*.bin", None),
+    ],
+)
+def test_patterns_that_match_nothing_or_everything(stage, option, words):
+    stage.put(ROCBLAS + "a_gfx900.dat", b"a")
+    stage.put("usr/share/notes.txt", b"a")
+    stage.put("usr/share/b_gfx900.bin", b"a")
+    said = stage.offload("-d", stage.out, option).stderr
+    assert words in said if words else not said

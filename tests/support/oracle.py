@@ -14,20 +14,22 @@ import msgpack
 import zstandard
 from elftools.elf.elffile import ELFFile
 
+# From LLVM's GCNProcessors.td.
 GENERIC = {
-    "gfx900": "gfx9-generic",
-    "gfx906": "gfx9-generic",
-    "gfx942": "gfx9-4-generic",
-    "gfx950": "gfx9-4-generic",
-    "gfx1030": "gfx10-3-generic",
-    "gfx1100": "gfx11-generic",
-    "gfx1101": "gfx11-generic",
-    "gfx1200": "gfx12-generic",
+    **dict.fromkeys(["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"], "gfx9-generic"),
+    **dict.fromkeys(["gfx942", "gfx950"], "gfx9-4-generic"),
+    **{f"gfx{number}": "gfx10-1-generic" for number in range(1010, 1014)},
+    **{f"gfx{number}": "gfx10-3-generic" for number in range(1030, 1037)},
+    **{f"gfx{number}": "gfx11-generic" for number in (*range(1100, 1104), *range(1150, 1155))},
+    **{f"gfx{number}": "gfx11-7-generic" for number in range(1170, 1173)},
+    **dict.fromkeys(["gfx1200", "gfx1201"], "gfx12-generic"),
+    **dict.fromkeys(["gfx1250", "gfx1251"], "gfx12-5-generic"),
+    "gfx1310": "gfx13-generic",
 }
 GPUS = [
     ":".join(filter(None, parts))
     for parts in itertools.product(
-        [*GENERIC, "gfx803", "gfx908", "gfx90a", "gfx1399"],
+        [f"gfx{n}" for n in (803, 900, 906, 908, "90a", 942, 950, 1030, 1100, 1101, 1200, 1399)],
         ["", "sramecc+", "sramecc-"],
         ["", "xnack+", "xnack-"],
     )

@@ -9,22 +9,25 @@ from tests.support.tools import kpack, run, snapshot
 QEMU = {"aarch64": "qemu-aarch64", "powerpc64le": "qemu-ppc64le", "riscv64": "qemu-riscv64"}
 
 
-def execute(build, path, host=None, under=None, status=0):
+def execute(build, path, host=None, under=None, status=0, bridged=False):
     """Run a fixture, or a program that uses it, and return what the runtime was handed."""
     path = Path(path)
     libraries = f"{path.parent}:{build.runtime(host).parent}"
+    libraries += f":{build.passing_bridge(host).parent}" if bridged else ""
     command = [build.library_user(host) if ".so" in path.name else path]
     if host:
         command[:0] = [QEMU[host], "-L", f"/usr/{host}-linux-gnu"]
     done = run(*filter(None, [under]), *command, env={"LD_LIBRARY_PATH": libraries}, status=status)
     lines = done.stdout.splitlines()
     assert status or ("host code works 42" in lines and not done.stderr), done.output
-    return [line.split()[1:] for line in lines if line.startswith("wrapper ")]
+    handed = [line.split()[1:] for line in lines if line.startswith("wrapper ")]
+    assert lines.count("bridge") == len(handed) * bridged
+    return handed
 
 
-def assert_runs_offloaded(build, path, host=None, under=None):
+def assert_runs_offloaded(build, path, host=None, under=None, bridged=False):
     marker = oracle.Elf(path).named[".rocm_kpack_ref"].data()
-    handed = execute(build, path, host, under)
+    handed = execute(build, path, host, under, bridged=bridged)
     assert handed
     for magic, _, seen in handed:
         assert (magic, seen) == ("HIPK", marker[:48].hex())

@@ -1,0 +1,34 @@
+"""The runtime guard follows DT_NEEDED all the way, and knows a runtime under any name."""
+
+import pytest
+
+from test_assets.builder import SOURCES
+from tests.support.tools import run
+
+
+def library(path, *inputs, rpath="$ORIGIN", tags="enable"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    options = f"-Wl,-soname,{path.name},--no-as-needed,--{tags}-new-dtags,-rpath,{rpath}"
+    run("cc", "-shared", "-fPIC", options, "-xc", "/dev/null", "-xnone", *inputs, "-o", path)
+    return path
+
+
+@pytest.mark.parametrize("name", ["libamdhip64.so.6", "libamdhip64-1a2b3c4d.so.6", "libown.so"])
+@pytest.mark.parametrize("depth", [0, 3])
+@pytest.mark.parametrize("capable", [False, True])
+def test_through_other_libraries(stage, build, name, depth, capable):
+    sign = [build.compile('const char sign[] = "librocm_kpack.so.0";\n')] * capable
+    below = library(stage.tree / "lib" / name, SOURCES / "runtime.c", *sign)
+    for number in range(depth):
+        below = library(stage.tree / f"lib/libmid{number}.so", below)
+    library(stage.tree / "lib/libtop.so", build.unit(), below)
+    said = stage.offload().stderr
+    assert (f"lib/{name}, which cannot load" in said) == ("warning" in said) == (not capable)
+
+
+@pytest.mark.parametrize(("tags", "words"), [("disable", "cannot load"), ("enable", "found no")])
+def test_rpath_is_handed_down_and_runpath_is_not(stage, build, tags, words):
+    runtime = library(stage.tree / "private/libamdhip64.so.6")
+    middle = library(stage.tree / "private/libmid.so", runtime, rpath="/nowhere", tags="disable")
+    library(stage.tree / "lib/top.so", build.unit(), middle, rpath="$ORIGIN/../private", tags=tags)
+    assert words in stage.offload().stderr
