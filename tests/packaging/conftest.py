@@ -2,6 +2,9 @@ import pytest
 
 from tests.support import oracle
 from tests.support.debian import Source
+from tests.support.installation import copy_project
+from tests.support.rpm import Project, rpmbuild
+from tests.support.tools import ROOT, run
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +20,12 @@ def code_object(library):
 @pytest.fixture
 def source(tmp_path, installed, library):
     return Source(tmp_path, installed, library)
+
+
+@pytest.fixture(scope="session")
+def own_rpms(tmp_path_factory, installed):
+    project = Project(tmp_path_factory.mktemp("own"), installed, rpmbuild("system"))
+    copy_project(project.folder / "kpack-pkg-0.1.0")
+    run("tar", "czf", "kpack-pkg-0.1.0.tar.gz", "kpack-pkg-0.1.0", cwd=project.folder)
+    project.defines["_sourcedir"] = project.folder
+    return project.build(spec=ROOT / "rpm-macros/kpack-pkg.spec")

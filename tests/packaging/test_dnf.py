@@ -6,9 +6,8 @@ import pytest
 
 from kpack_pkg.gpus import SELECTABLE
 from tests.support import forge, oracle
-from tests.support.installation import copy_project
 from tests.support.rpm import ALONE, KERNELS, LIBRARY, Dnf, Project, rpmbuild
-from tests.support.tools import ROOT, run
+from tests.support.tools import run
 
 # version -> processors. 1 and 5 are fat, and 3 is in the generated form.
 VERSIONS = {
@@ -20,27 +19,21 @@ VERSIONS = {
 }
 
 
-@pytest.fixture(scope="module")
-def own_packages(tmp_path_factory, installed):
-    project = Project(tmp_path_factory.mktemp("own"), installed, rpmbuild("system"))
-    copy_project(project.folder / "kpack-pkg-0.1.0")
-    run("tar", "czf", "kpack-pkg-0.1.0.tar.gz", "kpack-pkg-0.1.0", cwd=project.folder)
-    project.defines["_sourcedir"] = project.folder
-    return project.build(spec=ROOT / "rpm-macros/kpack-pkg.spec")
-
-
-def test_our_own_spec(own_packages, tmp_path):
-    assert {f"kpack-{name}" for name in SELECTABLE} < set(own_packages)
-    assert not own_packages["kpack-gfx90a"].files
-    assert "usr/lib/rpm/macros.d/macros.kpack" in own_packages["kpack-rpm-macros"].files
-    root = own_packages["kpack-pkg"].unpack(tmp_path)
+def test_our_own_spec(own_rpms, tmp_path):
+    assert {f"kpack-{name}" for name in SELECTABLE} < set(own_rpms)
+    assert not own_rpms["kpack-gfx90a"].files
+    assert "usr/lib/rpm/macros.d/macros.kpack" in own_rpms["kpack-rpm-macros"].files
+    assert not own_rpms["kpack-gfx-none"].files
+    assert "usr/lib64/libhipkpack.so.1" in own_rpms["libhipkpack"].files
+    assert "libhipkpack.so.1()(64bit)" in own_rpms["libhipkpack"].query("--provides")
+    root = own_rpms["kpack-pkg"].unpack(tmp_path)
     (site,) = root.glob("usr/lib/python3*/site-packages")
     done = run(root / "usr/bin/kpack-pkg", "--version", env={"PYTHONPATH": str(site)})
-    assert done.stdout.split() == ["kpack-pkg", *own_packages["kpack-pkg"].query("--qf=%{version}")]
+    assert done.stdout.split() == ["kpack-pkg", *own_rpms["kpack-pkg"].query("--qf=%{version}")]
 
 
 @pytest.fixture(scope="module")
-def releases(tmp_path_factory, installed, build, own_packages):
+def releases(tmp_path_factory, installed, build, own_rpms):
     """version -> its repository and its fat library."""
     found = {}
     for version, processors in VERSIONS.items():
@@ -58,7 +51,7 @@ def releases(tmp_path_factory, installed, build, own_packages):
         project.fields.update(ALONE if version == "3" else {})
         rpms = project.build(*["--without", "kpack"] * (version in "15"))
         repository = tmp_path_factory.mktemp(f"release{version}")
-        for rpm in (*rpms.values(), own_packages["kpack-gfx90a"], own_packages["kpack-gfx906"]):
+        for rpm in (*rpms.values(), own_rpms["kpack-gfx90a"], own_rpms["kpack-gfx906"]):
             shutil.copy(rpm.path, repository)
         run("createrepo_c", "--quiet", repository)
         found[version] = repository, library

@@ -61,7 +61,8 @@ def test_from_source_to_debugger(any_form, build, code_object, tmp_path):
     assert not re.search("^(dwz|debugedit|eu-strip|objcopy):|listed twice", project.log, re.M)
     exact = "(x86-64) = 3:1.0-1"
     assert [line for line in rpms["work"].query("--requires") if "gfx" in line] == [
-        "(work-gfx-all = 3:1.0-1 or kpack-gfx90a or kpack-gfx1100)",
+        f"(work-gfx-all = 3:1.0-1 or (work-gfx90a{exact} and work-gfx1100{exact}) "
+        "or kpack-gfx90a or kpack-gfx1100 or kpack-gfx-none)",
         f"(work-gfx1100{exact} if kpack-gfx1100)",
         f"(work-gfx90a{exact} if kpack-gfx90a)",
     ]

@@ -5,7 +5,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from tests.support.tools import find_version, run
+from tests.support.tools import find_version, run, which
 
 LIBDIR = "usr/lib64"
 LIBRARY = f"{LIBDIR}/libwork.so.1"
@@ -13,7 +13,7 @@ KERNELS = f"{LIBDIR}/rocblas/library"
 
 TEMPLATE = """\
 {globals}
-Name: work
+Name: {name}
 Epoch: 3
 Version: {version}
 Release: 1
@@ -79,6 +79,7 @@ class Project:
         self.folder, self.env, self.program = Path(folder), env, program
         self.fields = {
             **DECLARED,
+            "name": "work",
             "version": "1.0",
             "more": "",
             "build": "",
@@ -129,7 +130,7 @@ class Dnf:
         self.folder, self.root = Path(folder), Path(folder, "root")
         (self.folder / "dnf.conf").write_text("[main]\ngpgcheck=0\nplugins=0\nreposdir=/dev/null\n")
 
-    def __call__(self, repository, *args, status=0):
+    def command(self, repository):
         options = [
             f"--config={self.folder}/dnf.conf",
             f"--installroot={self.root}",
@@ -137,8 +138,11 @@ class Dnf:
         ]
         source = f"--repofrompath={repository.name},file://{repository}"
         as_root = ["unshare", "--map-root-user"] if os.getuid() else []
+        return [*as_root, which("dnf"), *options, source]
+
+    def __call__(self, repository, *args, status=0):
         env = {"PYTHONPATH": "", "HOME": str(self.folder)}
-        return run(*as_root, "dnf", "-y", *options, source, *args, env=env, status=status)
+        return run(*self.command(repository), "-y", *args, env=env, status=status)
 
     @property
     def installed(self):

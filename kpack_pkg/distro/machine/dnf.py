@@ -29,24 +29,25 @@ def commands(processors: Collection[str] | None, options: Sequence[str]) -> list
     selectors = (
         set() if processors is None else set(map(names.selector, processors)) or {names.NONE}
     )
-    add = set(selectors)
-    remove = {name for name in have if _is_selector(name)} - selectors
+    add, remove = set(selectors), {name for name in have if _is_selector(name)}
     for host in hosts.hosts(present):
         everything = names.package(host.name, ALL)
         accepted = {item.name for choices in host.requires for item in choices}
         # A host that does not know kpack-gfx-none does not know the members of its generics either.
-        is_served = selectors & accepted if names.NONE in accepted else selectors <= accepted
+        is_served = names.NONE in accepted or selectors <= accepted
         wanted = {
             package for name, package in host.choices.items() if names.selector(name) in selectors
         }
         if not (selectors and is_served) or everything in wanted:
             add.add(everything)
             continue
+        if not selectors & accepted:  # it has code for none of them, and would else take all
+            add.add(names.NONE)
         own = hosts.devices(host.name, present)
         remove |= {package.name for package in own} - hosts.with_needs(wanted, own)
     steps = [
         (["dnf", "install", *options], add - have),
-        (["dnf", "remove", *options, "--setopt=clean_requirements_on_remove=False"], remove),
+        (["dnf", "remove", *options, "--setopt=clean_requirements_on_remove=False"], remove - add),
     ]
     return [[*command, *sorted(packages)] for command, packages in steps if packages]
 
