@@ -9,6 +9,8 @@ from kpack_pkg.fs.region import open_region
 from tests.support import forge, oracle
 from tests.support.tools import run
 
+_RELATIVE = struct.Struct("<QQ")  # the type and addend of a relocation
+
 
 def debian_library(folder, package):
     """Return the .deb and its library, downloading them once."""
@@ -26,28 +28,35 @@ def device_code(library):
 
 
 def carved(library, folder):
-    """For each processor, a copy of `library` whose bundles have only that one's code."""
-    code = device_code(library)
-    bundles = read_bundles(code)
+    """For each processor, a copy of `library` whose bundles have only that one's code.
+
+    As on a real builder, the section is no larger than that code, and the wrappers follow it.
+    The rest of its place becomes a hole, so that no other address changes. The first copy
+    keeps the whole section, since the split would have to carry that hole over.
+    """
+    image, code = Image.parse(open_region(library)), device_code(library)
+    section, bundles = image.find(".hip_fatbin"), read_bundles(code)
     processors = sorted({e.target.processor for b in bundles for e in b.entries if e.target})
     for processor in processors:
         path = folder / processor / "file0"
         path.parent.mkdir(parents=True)
-        with open(path, "wb") as file, open(library, "rb") as source:
-            file.write(source.read(code.start))
-            for bundle in bundles:  # the others' bytes stay as holes in the file
+        head = image.region.read(0, code.start)
+        with open(path, "wb") as file:
+            end = 0
+            for bundle in bundles:
                 own = [e for e in bundle.entries if e.target and e.target.processor == processor]
-                file.seek(code.start + bundle.offset)
-                file.write(b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(own)))
-                for entry in own:
-                    file.write(struct.pack("<QQQ", entry.offset, entry.size, len(entry.id)))
-                    file.write(entry.id.encode())
-                for entry in own:
-                    file.seek(code.start + bundle.offset + entry.offset)
-                    file.writelines(code.sub(bundle.offset + entry.offset, entry.size).chunks())
-            source.seek(code.start + code.size)
+                was, now = (section.header.sh_addr + at for at in (bundle.offset, end))
+                head = head.replace(_RELATIVE.pack(8, was), _RELATIVE.pack(8, now))
+                objects = {e.id: code.read(bundle.offset + e.offset, e.size) for e in own}
+                file.seek(code.start + end)
+                end += -(-file.write(forge.bundle(objects, 4096)) // 4096) * 4096
             file.seek(code.start + code.size)
-            file.write(source.read())
+            file.writelines(image.region.sub(code.start + code.size).chunks())
+            file.seek(0)
+            file.write(head)
+            if processor != processors[0]:
+                file.seek(image.header.e_shoff + 64 * section.number + 32)
+                file.write(struct.pack("<Q", end))
         yield path
 
 

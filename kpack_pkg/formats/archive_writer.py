@@ -32,24 +32,24 @@ class ArchiveWriter:
         self._fd = fd
         self._compression = compression
         self._end = _PAYLOAD_START + (LENGTH.size if compression == "zstd" else 0)
-        self._blobs: list[Blob] = []
+        self.blobs: list[Blob] = []
 
     def add_frame(self, frame: Region) -> None:
         if self._end + LENGTH.size + frame.size - _PAYLOAD_START > limits.ZSTD_AREA_BYTES:
             raise LimitError(
                 f"its compressed code passes the loader's limit of {limits.ZSTD_AREA_BYTES} bytes"
             )
-        if len(self._blobs) == limits.FRAMES:
+        if len(self.blobs) == limits.FRAMES:
             raise LimitError(f"it passes the loader's limit of {limits.FRAMES} code objects")
         start = write_at(self._fd, self._end, [LENGTH.pack(frame.size)])
         self._end = write_at(self._fd, start, frame.chunks())
-        self._blobs.append(Blob(start, frame.size))
+        self.blobs.append(Blob(start, frame.size))
 
     def reserve(self, size: int) -> int:
         """Set room aside for an uncompressed object, which any thread may then `fill`."""
-        self._blobs.append(Blob(self._end, size))
+        self.blobs.append(Blob(self._end, size))
         self._end += size
-        return len(self._blobs) - 1
+        return len(self.blobs) - 1
 
     def fill(self, ordinal: int, chunks: Iterable[bytes]) -> None:
         crc = 0
@@ -60,8 +60,8 @@ class ArchiveWriter:
                 crc = zlib.crc32(chunk, crc)
                 yield chunk
 
-        write_at(self._fd, self._blobs[ordinal].offset, summed())
-        self._blobs[ordinal] = self._blobs[ordinal]._replace(crc32=crc)
+        write_at(self._fd, self.blobs[ordinal].offset, summed())
+        self.blobs[ordinal] = self.blobs[ordinal]._replace(crc32=crc)
 
     def finish(
         self,
@@ -85,13 +85,13 @@ class ArchiveWriter:
             "compression_scheme": SCHEMES[self._compression],
         }
         if self._compression == "zstd":
-            write_at(self._fd, _PAYLOAD_START, [LENGTH.pack(len(self._blobs))])
+            write_at(self._fd, _PAYLOAD_START, [LENGTH.pack(len(self.blobs))])
             fields.update(zstd_offset=_PAYLOAD_START, zstd_size=self._end - _PAYLOAD_START)
         else:
-            fields["blobs"] = [blob._asdict() for blob in self._blobs]
+            fields["blobs"] = [blob._asdict() for blob in self.blobs]
         fields["code_digests"] = dict(digests)
         fields["row_checksums"] = {
-            name: row_checksum(rows, self._blobs) for name, rows in by_binary(kernels).items()
+            name: row_checksum(rows, self.blobs) for name, rows in by_binary(kernels).items()
         }
         write_at(self._fd, 0, [HEADER.pack(MAGIC, VERSION, self._end)])
         return write_at(self._fd, self._end, [pack(fields)])

@@ -12,7 +12,7 @@ from kpack_pkg import limits
 from kpack_pkg.errors import KpackError, LimitError, blame, shown
 from kpack_pkg.formats import codecs
 from kpack_pkg.formats.amdgpu_target import HEAD_SIZE, contradicts, payload_target
-from kpack_pkg.formats.archive import Archive, Kernel, by_binary
+from kpack_pkg.formats.archive import Archive, Kernel, by_binary, stream_object
 from kpack_pkg.formats.archive_writer import ArchiveWriter
 from kpack_pkg.formats.marker import split_key
 from kpack_pkg.fs.region import Region, collect, open_region, same_bytes, sha256, stream_contains
@@ -167,7 +167,9 @@ class _Packer:
             task, original = item
             archive, region = written[task.processor]
             with blame(self.outputs[task.processor].name):
-                chunks = archive.stream(region, task.kernel)
+                # Every byte is compared, so the checksum need not be worked out again.
+                blob = archive.blob(region, task.kernel.ordinal)._replace(crc32=None)
+                chunks = stream_object(region, archive.compression, blob, task.kernel.size)
                 if original:
                     same = same_bytes(chunks, original)
                 else:
@@ -198,11 +200,11 @@ class _Packer:
         with blame(output.name):
             region = open_region(output.temporary)
             archive = Archive(region)
-            archive.blobs(region)
+            is_placed = archive.blobs(region) == self.writers[output.contents.processor].blobs
             planned = output.contents.targets, set(output.contents.kernels)
             is_planned = (tuple(archive.targets), set(archive.rows())) == planned
             if (
-                not is_planned
+                not (is_planned and is_placed)
                 or archive.damage
                 or archive.digests != self.digests[output.contents.processor]
             ):
