@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support")
 
 from test_assets.builder import Builder, MissingTool  # noqa: E402
+from tests.support.hip import Rig  # noqa: E402
 from tests.support.installation import install  # noqa: E402
 from tests.support.stage import Stage  # noqa: E402
 
@@ -39,6 +40,11 @@ def shared_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def build(shared_folder):
     return Builder(shared_folder / "fixtures")
+
+
+@pytest.fixture(scope="session")
+def rig(build, shared_folder):
+    return Rig(build, shared_folder / "bridge")
 
 
 @pytest.fixture

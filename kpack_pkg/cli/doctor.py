@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "paths",
         nargs="*",
         metavar="PATH",
-        help="a file, a tree, or a .deb or .rpm (default: what is installed)",
+        help="a file, a tree, or a .deb, .rpm or .changes (default: what is installed)",
     )
     parser.add_argument(
         "--gpu",

@@ -27,7 +27,7 @@ _LIMITS = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "paths", nargs="+", metavar="PATH", help="a file, a tree, or a .deb or .rpm"
+        "paths", nargs="+", metavar="PATH", help="a file, a tree, or a .deb, .rpm or .changes"
     )
     parser.add_argument(
         "--kernels", action="store_true", help="decode the selected objects and list their kernels"

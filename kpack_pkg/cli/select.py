@@ -57,6 +57,8 @@ def _choice(words: list[str], console: Console) -> tuple[str, ...] | None:
 
 def run(args: argparse.Namespace, console: Console) -> int:
     processors = _choice(args.gpus, console)
+    if args.output_file and args.manager == managers.DNF:
+        raise UsageError("-o writes a Debian package; with dnf, the selectors are the choice")
     manager = managers.APT if args.output_file else args.manager or managers.own_manager()
     with tempfile.TemporaryDirectory(prefix="kpack-") as scratch:
         if manager == managers.DNF:

@@ -3,11 +3,6 @@ import pytest
 from tests.support import forge, hip
 
 
-@pytest.fixture(scope="session")
-def rig(build, shared_folder):
-    return hip.Rig(build, shared_folder / "bridge")
-
-
 class Site:
     """A tree with one attached library of two wrappers, run on the mock under ASan and UBSan."""
 

@@ -61,7 +61,10 @@ def test_a_kernel_too_old_to_name_its_gpu(topology):
     assert "too old" in kpack("gpus", status=1).stderr
 
 
-@pytest.mark.parametrize("words", ["all none", "all gfx90a", "rx7900", "gfx110x", "gfx90a;x=$(y)"])
+@pytest.mark.parametrize(
+    "words",
+    ["all none", "all gfx90a", "gfx90a --manager dnf", "rx7900", "gfx110x", "gfx90a;x=$(y)"],
+)
 def test_select_refuses_what_is_no_choice(words, tmp_path):
     kpack("select", *words.split(), "-o", tmp_path / "choice.deb", status=2)
     assert not list(tmp_path.iterdir())

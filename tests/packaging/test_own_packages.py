@@ -8,11 +8,11 @@ import pytest
 
 from kpack_pkg import __version__
 from kpack_pkg.cli.main import VERBS
-from tests.support import oracle
-from tests.support.debian import Deb
+from tests.support import hip, oracle
+from tests.support.debian import LIBDIR, Deb
 from tests.support.installation import copy_project
-from tests.support.rpm import Project, rpmbuild
-from tests.support.tools import ROOT, kpack, run
+from tests.support.rpm import Project, Rpm, rpmbuild
+from tests.support.tools import ROOT, kpack, run, which
 
 SYSTEM = {"PATH": "/usr/bin:/bin", "PYTHONPATH": ""}
 EXAMPLE = ROOT / "examples/librocrand"
@@ -37,8 +37,16 @@ def test_our_debs_pass_lintian_and_build_the_example(tmp_path):
         assert (root / f"usr/share/man/man1/{command.name}.1.gz").exists()
     assert "--drop-spirv" in (root / "usr/share/bash-completion/completions/kpack-pkg").read_text()
 
+    bridge = debs["libhipkpack1"]
+    assert bridge.field("Multi-Arch") == "same" and "libhipkpack1" in debs["dh-kpack"].field(
+        "Depends"
+    )
+    assert set(re.findall(r"lib\w+", bridge.field("Depends"))) == {"libc6", "libzstd1"}
+    assert "BIND_NOW" in run("readelf", "-d", root / LIBDIR / "libhipkpack.so.1").stdout
+
     env = {
         "PATH": f"{root}/usr/bin:/usr/bin:/bin",
+        "LD_LIBRARY_PATH": f"{root}/{LIBDIR}",
         "PERL5LIB": f"{root}/usr/share/perl5",
         "PYTHONPATH": f"{root}/usr/lib/python3/dist-packages",
         "AUTOPKGTEST_TMP": str(tmp_path / "autopkgtest"),
@@ -51,16 +59,43 @@ def test_our_debs_pass_lintian_and_build_the_example(tmp_path):
         sizes["split, only gfx90a"] < sizes["split, every GPU"] < sizes["fat, as Debian ships it"]
     )
     upstream, unpacked = tmp_path / "demo/source/upstream", tmp_path / "demo/unpacked"
+    for path in tmp_path.glob("demo/*.deb"):
+        Deb(path).unpack(unpacked)
     (fat,) = upstream.glob("usr/lib/*/librocrand.so.*.*")
     oracle.assert_same_code(
         fat,
         str(fat.relative_to(upstream)),
-        *sorted(unpacked.iterdir()),
+        unpacked,
         gpus=["gfx90a:sramecc+:xnack-", "gfx90a:xnack+", "gfx1030"],
     )
+    shown = run(ROOT / "scripts/show-bridge", tmp_path / "demo", env=env).stdout
+    assert "They are the same." in shown
 
 
-def test_the_example_spec(tmp_path, installed):
+def test_the_shard_example_gives_each_gpu_its_own_builders_code(tmp_path, installed, rig):
+    env = {**installed, "LD_LIBRARY_PATH": str(rig.bridge().parent), "CLANG": which("clang")}
+    said = run(ROOT / "examples/shards/demo", tmp_path / "demo", env=env).stdout
+    assert said.count("ok: 1 offloaded binary, 2 wrappers, 6 code objects in 3 archives") == 2
+    path, gpus = "usr/lib/sharded/libsharded.so", ("gfx900", "gfx90a", "gfx1030")
+    expected = [
+        hip.logged(gpu, objects[gpu])
+        for gpu in gpus
+        for objects in oracle.fat_code(tmp_path / "demo/source" / gpu / path)
+    ]
+    for kind, pattern in ((Deb, "*.deb"), (Rpm, "rpm/RPMS/*/*.rpm")):
+        root = tmp_path / kind.__name__
+        for file in (tmp_path / "demo").glob(pattern):
+            kind(file).unpack(root)
+        probe = rig.stand_in().with_name("probe")
+        found = {
+            "LD_LIBRARY_PATH": f"{probe.parent}:{env['LD_LIBRARY_PATH']}",
+            "XDG_CACHE_HOME": str(tmp_path),
+        }
+        done = run(probe, root / path, env={**found, "STAND_IN_GPUS": ",".join(gpus)})
+        assert sorted(done.stdout.splitlines()) == sorted(expected)
+
+
+def test_the_example_spec(tmp_path, installed, rig):
     run(EXAMPLE / "fetch", tmp_path / "upstream")
     (report,) = json.loads(kpack("scan", "--kernels", "--json", tmp_path / "upstream").stdout)[
         "files"
@@ -69,7 +104,10 @@ def test_the_example_spec(tmp_path, installed):
     targets = {found["target"] for found in report["objects"] if found["target"]}
     project = Project(tmp_path, installed, rpmbuild("system"))
     project.defines.update(_sourcedir=tmp_path, kpack_arches=" ".join(targets))
-    rpms = project.build(spec=EXAMPLE / "rocrand.spec")
+    rpms = project.build(
+        spec=EXAMPLE / "rocrand.spec", env={"LD_LIBRARY_PATH": str(rig.bridge().parent)}
+    )
+    assert any("libhipkpack" in line for line in rpms["rocrand"].query("--requires"))
     assert {f"rocrand-{target.split(':')[0]}" for target in targets} < set(rpms)
     for rpm in rpms.values():
         rpm.unpack(tmp_path / "root")

@@ -122,7 +122,7 @@ class Project:
     def fails(self, *words, **options):
         assert not self.build(status="fail", **options)
         said = self.log[self.log.index("error: ") :]
-        assert all(word in said for word in words), self.log
+        assert all(word in said for word in words), said
 
 
 class Dnf:

@@ -80,7 +80,7 @@ def _has(relations: list[str], wanted: str) -> bool:
     if wanted.startswith("("):
         return wanted.split() in map(str.split, relations)
     name = re.split(r"[\s,<>=]", wanted)[0]
-    return any(re.match(rf"\(?{re.escape(name)}($|[\s(])", item) for item in relations)
+    return any(re.match(rf"\(?{re.escape(name)}($|[\s()])", item) for item in relations)
 
 
 def _lone_package_faults(finished: Finished, splits: list[Split]) -> Iterator[str]:
