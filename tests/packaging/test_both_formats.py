@@ -125,7 +125,7 @@ def test_a_private_prefix_follows_rpm_prefix(project, library, tmp_path):
     prefix = tmp_path / "elsewhere"
     paths = [package.path for name, package in rpms.items() if name != "work-gfx-all"]
     options = [f"--dbpath={tmp_path}/db", f"--prefix={prefix}", "--install"]
-    run("unshare", "--map-root-user", "rpm", *options, *paths, env={"HOME": str(tmp_path)})
+    run(*rpm.AS_ROOT, "rpm", *options, *paths, env={"HOME": str(tmp_path)})
     assert_stays_inside(prefix, library)
 
 

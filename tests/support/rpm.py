@@ -10,6 +10,7 @@ from tests.support.tools import find_version, run, which
 LIBDIR = "usr/lib64"
 LIBRARY = f"{LIBDIR}/libwork.so.1"
 KERNELS = f"{LIBDIR}/rocblas/library"
+AS_ROOT = ["unshare", "--map-root-user"] if os.getuid() else []
 
 TEMPLATE = """\
 {globals}
@@ -137,8 +138,7 @@ class Dnf:
             "--releasever=1",
         ]
         source = f"--repofrompath={repository.name},file://{repository}"
-        as_root = ["unshare", "--map-root-user"] if os.getuid() else []
-        return [*as_root, which("dnf"), *options, source]
+        return [*AS_ROOT, which("dnf"), *options, source]
 
     def __call__(self, repository, *args, status=0):
         env = {"PYTHONPATH": "", "HOME": str(self.folder)}
