@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from kpack_pkg.distro.debian.settings import Settings, parse_settings, read_settings
 from kpack_pkg.errors import KpackError
+from kpack_pkg.groups import parse_generics, parse_groups
 
 VALUES = {
     "exclude": "tests, 'a b'",
@@ -16,9 +17,24 @@ VALUES = {
     "compression": "NONE",
     "level": "19",
     "runtime-depends": "libhip7 (>= 1:7.13~) | libhip-new",
+    "bridge": "Off",
+    "selectors": "yes",
+    "group": "gfx103x rdna3=gfx1100,gfx1101",
+    "undeclared": "All",
+    "archive-dir": '"opt/my rocm/kpack"',
+    "generic": "gfx1399=gfx13-generic",
+    "shard": "../a, ../b",
 }
 EXPECTED = Settings(
     ("tests", "a b"), ("usr/share/x/*",), False, "none", 19, False, VALUES["runtime-depends"]
+)._replace(
+    bridge="no",
+    selectors=True,
+    group=("gfx103x", "rdna3=gfx1100", "gfx1101"),
+    undeclared="all",
+    archive_dir="opt/my rocm/kpack",
+    generic=("gfx1399=gfx13-generic",),
+    shard=("../a", "../b"),
 )
 
 
@@ -53,9 +69,44 @@ def test_lists_add_up():
         ("skip-empty: maybe", "yes or no"),
         ("runtime-depends: a (7)", "neither a relation"),
         ("exclude: 'a", "not closed"),
+        ("runtime-depends: no", "neither a relation"),
+        ("exclude:\n - a", "'-' is not an item"),
+        ("exclude: a\n .\n b", "'.' is not an item"),
+        ("bridge: always", "auto, yes or no"),
+        ("selectors: auto", "yes or no"),
+        ("undeclared: yes", "error or all"),
+        ("archive-dir:", "names no folder"),
+        ("group: gfx1100, gfx1101", "is not a group"),
+        ("group: gfx110x\ngroup: a=gfx1100", "in two groups"),
+        ("generic: gfx1399", "gfx1399=gfx13-generic"),
         ("just words", "expected 'Key: value'"),
     ],
 )
 def test_mistakes(text, words):
     with pytest.raises(KpackError, match=re.escape(words)):
         parse_settings(text)
+
+
+@pytest.mark.parametrize(
+    "relation",
+    ["foo (>= 1) [amd64]", "foo:any [!i386] <!nocheck>, bar", "foo (= ${binary:Version})", "None"],
+)
+def test_any_relation_that_dpkg_takes(relation):
+    assert parse_settings(f"Runtime-Depends: {relation}").runtime_depends == relation
+
+
+@pytest.mark.parametrize("equals", ["=", " = ", "= "])
+def test_groups_and_generics_on_lines_of_their_own(equals):
+    text = "Group:\n rdna3=gfx1100,\n gfx1101\n cdna=gfx90a\nGeneric:\n gfx1399=none\n"
+    settings = parse_settings(text.replace("=", equals))
+    assert parse_groups(settings.group) == {"rdna3": ("gfx1100", "gfx1101"), "cdna": ("gfx90a",)}
+    assert parse_generics(settings.generic) == {"gfx1399": ""}
+
+
+def test_paths_may_name_the_triplet():
+    keys = ("exclude", "loose-pattern", "shard", "archive-dir")
+    settings = parse_settings("".join(f"{key}: lib/${{DEB_HOST_MULTIARCH}}\n" for key in keys))
+    assert settings.expanded("x") == parse_settings("".join(f"{key}: lib/x\n" for key in keys))
+    for folder in ("lib/*", "$(LIBDIR)"):
+        with pytest.raises(KpackError, match="must name one folder"):
+            parse_settings(f"Archive-Dir: {folder}").expanded("x")

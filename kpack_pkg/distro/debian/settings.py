@@ -145,7 +145,7 @@ def parse_settings(text: str) -> Settings:
         with blame(f"line {number}"):
             if match and _key(match[1]) in Settings._fields:
                 entries.append((number, _key(match[1]), [match[2]]))
-            elif match and not (entries and _continues(line, match)):
+            elif match and not (entries and _continues(line, match, entries[-1][1])):
                 raise _unknown(match[1])
             elif entries and line[0].isspace():
                 entries[-1][2].append(line)
@@ -170,9 +170,10 @@ def parse_settings(text: str) -> Settings:
     return settings
 
 
-def _continues(line: str, match: re.Match[str]) -> bool:
-    """Tell an indented `gfx90a:xnack-` or `libfoo:any` from an indented, misspelt key."""
-    return line[0].isspace() and not line[match.start(2) - 1].isspace()
+def _continues(line: str, match: re.Match[str], key: str) -> bool:
+    """Tell an indented `libfoo:any` or `rdna3 = gfx1100` from an indented, misspelt key."""
+    is_pair = key in ("group", "generic") and "=" in line[: match.start(2)]
+    return line[0].isspace() and (is_pair or not line[match.start(2) - 1].isspace())
 
 
 def read_settings(path: str) -> Settings:
