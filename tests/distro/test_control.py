@@ -113,3 +113,88 @@ def test_mistakes(file):
     assert file.read_text() == ORIGINAL
     file.write_text(ORIGINAL + "stray words\n")
     assert "debian/control: line" in declare("gfx90a", status=1).stderr
+    file.write_text(ORIGINAL.replace("\n", "\r"))
+    assert "bare CR" in declare("gfx90a", status=1).stderr
+
+
+def device_packages(file):
+    return [name for name, fields in packages(file).items() if "X-Kpack-Host" in fields]
+
+
+def test_every_host_at_once(file, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "name a host with --package" in kpack("control", status=2).stderr
+    file.write_text(ORIGINAL + stanza("work-tests"))
+    declare("gfx90a gfx1100 gfx1101", "--group", "rdna3=gfx1100,gfx1101")
+    kpack("control", "-p", "work-tests", "--arches", "gfx900")
+    right = packages(file)
+    assert "up to date" in kpack("control", "--check").stdout
+
+    file.write_text(file.read_text().replace("Provides: ${misc:Provides}\n", ""))
+    said = kpack("control", "--check", status=1).stderr
+    assert "--arches gfx90a,gfx1100,gfx1101 --group rdna3=gfx1100,gfx1101" in said
+    assert "--package work-tests --arches gfx900" in said
+    kpack("control")
+    assert packages(file) == right
+
+    kpack("control", "--arches", "gfx1100")
+    assert device_packages(file) == [
+        *("libwork1-gfx-all", "libwork1-rdna3", "work-tests-gfx-all", "work-tests-gfx1100")
+    ]
+
+
+def test_remove(file):
+    declare("gfx90a gfx1100", "--group", "rdna3=gfx1100")
+    remove = ["control", "--package", "libwork1", "--remove"]
+    declared = file.read_text()
+    assert " ".join(remove) in kpack(*remove, "--check", status=1).stderr
+    kpack("control", "--remove", status=2)
+    kpack(*remove, "--arches", "gfx90a", status=2)
+    assert "no package libwork2" in kpack("control", "-p", "libwork2", "--remove", status=1).stderr
+    assert file.read_text() == declared
+    kpack(*remove)
+    assert file.read_text() == ORIGINAL
+    assert "up to date" in kpack(*remove).stdout
+
+
+@pytest.mark.parametrize("name", ["libwork1t64", "libwork2"])
+@pytest.mark.parametrize("how", ["declare", "remove", "replace all"])
+def test_a_renamed_host(file, name, how):
+    declare("gfx90a")
+    old = "libwork1" if how == "replace all" else "Package: libwork1\n"
+    file.write_text(file.read_text().replace(old, old.replace("libwork1", name)))
+    kpack("control", "--arches", "gfx90a", "--check", status=int(how != "replace all"))
+    if how == "remove":
+        kpack("control", "--package", "libwork1", "--remove")
+        assert file.read_text() == ORIGINAL.replace("Package: libwork1\n", f"Package: {name}\n")
+    kpack("control", "--package", name, "--arches", "gfx90a")
+    assert device_packages(file) == [f"{name}-gfx-all", f"{name}-gfx90a"]
+
+
+def test_groups_from_the_option_or_the_settings(file):
+    arches = "gfx90a gfx1100 gfx1101"
+    declare(arches, "--group", "gfx110x", "--group", "idle=gfx900")
+    grouped = file.read_text()
+    assert device_packages(file) == ["libwork1-gfx-all", "libwork1-gfx90a", "libwork1-gfx110x"]
+    members = packages(file)["libwork1-gfx110x"]["X-Kpack-Processors"]
+    assert members == "gfx1100 gfx1101 gfx1102 gfx1103"
+    declare(arches)
+    assert "gfx110x" not in file.read_text() and "libwork1-gfx1101" in packages(file)
+    Path("debian/libwork1.kpack").write_text("Group: gfx110x\n")
+    declare(arches)
+    assert file.read_text() == grouped
+    assert "in two groups" in declare(arches, "--group", "a=gfx1100", status=2).stderr
+
+
+def test_packages_that_cannot_be_hosts_or_groups(file):
+    text = ORIGINAL + stanza("libwork1-dev") + stanza("work-udeb", more="Package-Type: udeb\n")
+    file.write_text(text)
+    assert "libwork1-dev of its own" in declare("gfx90a", "--group=dev=gfx90a", status=1).stderr
+    assert "udeb" in kpack("control", "-p", "work-udeb", "--arches", "gfx90a", status=1).stderr
+    assert file.read_text() == text
+
+
+def test_a_source_with_one_package_is_told_of_debian_tmp(file):
+    file.write_text(SOURCE + HOST)
+    assert "--destdir=debian/libwork1" in declare("gfx90a").stderr
+    assert not declare("gfx900").stderr

@@ -68,6 +68,8 @@ class Stanza:
 
 class Control:
     def __init__(self, text: str) -> None:
+        if "\r" in text and "\n" not in text:  # it would pass for one long field
+            raise FormatError("its lines end in a bare CR, which dpkg cannot read; save it with LF")
         self._bom = _BOM if text.startswith(_BOM) else ""
         self.newline = "\r\n" if "\r\n" in text else "\n"
         self.stanzas: list[Stanza] = []
