@@ -39,7 +39,8 @@ def shared_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def build(shared_folder):
-    return Builder(shared_folder / "fixtures")
+    # `make mutants` starts pytest many times, and compiles each fixture once.
+    return Builder(os.environ.get("KPACK_TEST_FIXTURES", shared_folder / "fixtures"))
 
 
 @pytest.fixture(scope="session")

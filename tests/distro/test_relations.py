@@ -1,0 +1,96 @@
+"""A set of packages: its check against the declarations, and its Debian relations."""
+
+import pytest
+
+from kpack_pkg.distro.debian.control import Control
+from kpack_pkg.distro.debian.relations import VERSION, render
+from kpack_pkg.distro.packages import Declared, check_declared, promised_packages
+from kpack_pkg.errors import KpackError
+from kpack_pkg.groups import Grouping
+
+
+def packages_for(processors, **groups):
+    return promised_packages("host", processors.split(), Grouping(groups), True)
+
+
+def rendered(packages, fields="", selectors=False):
+    (host,) = Control(f"Package: host\n{fields}").stanzas
+    return {
+        name: {key: ", ".join(items).replace(VERSION, "V") for key, items in own.items() if items}
+        for name, own in render(packages, host, selectors).items()
+    }
+
+
+def test_plain_packages():
+    packages = packages_for("gfx90a gfx1100")._replace(runtime="libhip (>= 7)", bridge=True)
+    device = {"Provides": "host-gfx-any (= V)", "Breaks": "host (<< V), host (>> V)"}
+    assert rendered(packages) == {
+        "host": {"Depends": "host-gfx-all (= V) | host-gfx-any (= V), libhip (>= 7), libhipkpack1"},
+        "host-gfx-all": {"Depends": "host-gfx1100 (= V), host-gfx90a (= V)"},
+        "host-gfx90a": device,
+        "host-gfx1100": device,
+    }
+
+
+def test_a_generic_serves_its_members():
+    found = rendered(packages_for("gfx942 gfx9-4-generic"))
+    assert found["host-gfx942"]["Depends"] == "host-gfx9-4-generic (= V)"
+    assert found["host-gfx9-4-generic"]["Provides"] == "host-gfx-any (= V), host-gfx950 (= V)"
+
+
+def test_both_names_of_one_chip():
+    found = rendered(packages_for("gfx1250 gfx1250-strict"))
+    assert found["host-gfx1250-strict"]["Depends"] == "host-gfx1250 (= V)"
+
+
+def test_a_group_takes_over_from_its_members():
+    both = ("gfx942", "gfx9-4-generic")
+    group = rendered(packages_for("gfx942 gfx9-4-generic", cdna=both))["host-cdna"]
+    others = ", ".join(f"host-{name} ({sign} V)" for name in both for sign in ("<<", ">>"))
+    assert group["Conflicts"] == group["Replaces"] == others
+    assert "host-gfx942 (= V)" in group["Provides"] and "Depends" not in group
+
+
+def test_loose_files_come_from_the_fat_package_or_a_former_name():
+    packages = packages_for("gfx90a")
+    packages.devices["gfx90a"] = packages.devices["gfx90a"]._replace(loose=["table"])
+    device = rendered(packages, "Replaces: old\nBreaks: old (<< 2)\n")["host-gfx90a"]
+    assert device["Conflicts"] == "host (<< V), old-gfx-any (<< 2)"
+    assert device["Replaces"] == "host (<< V), old-gfx-any (<< 2), old"
+
+
+def test_selectors_cover_a_processor_that_only_borrows():
+    packages = packages_for("gfx1030")
+    packages.devices["gfx1030"] = packages.devices["gfx1030"]._replace(lends={"gfx1031": "link"})
+    assert rendered(packages, selectors=True)["host"]["Depends"].split(", ") == [
+        "kpack-gfx-default | kpack-gfx-selection",
+        "host-gfx1030 (= V) | kpack-skip-gfx1030 | kpack-gfx-default",
+        "host-gfx1030 (= V) | kpack-skip-gfx1031 | kpack-gfx-default",
+        "host-gfx-all (= V) | host-gfx-any (= V) | kpack-gfx-selection",
+    ]
+
+
+def declared(suffixes, processors=None):
+    return Declared("it", suffixes.split(), processors and processors.split(), str, str)
+
+
+@pytest.mark.parametrize(
+    ("suffixes", "processors", "words"),
+    [
+        ("gfx-all rdna", None, "declares no host-gfx90a"),
+        ("gfx90a rdna", None, "declares no host-gfx-all"),
+        ("gfx-all gfx90a rdna", "gfx90a gfx1101", "declares no host-gfx1100"),
+        ("gfx-all gfx90a rdna gfx900", None, "declares host-gfx900, but"),
+        ("gfx-all gfx90a rdna", "gfx90a gfx1100 gfx1101", "declares host-gfx1101, but"),
+    ],
+)
+def test_declarations_that_do_not_match(suffixes, processors, words):
+    found = packages_for("gfx90a gfx1100", rdna=("gfx1100", "gfx1101"))
+    with pytest.raises(KpackError, match=words):
+        check_declared(found, declared(suffixes, processors))
+
+
+def test_packages_that_may_be_empty():
+    found = packages_for("gfx90a")
+    assert check_declared(found, declared("gfx-all gfx90a")) == []
+    assert check_declared(found, declared("gfx-all gfx90a gfx900"), lambda _: True) == ["gfx900"]

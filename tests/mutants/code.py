@@ -1,0 +1,88 @@
+"""Faults in the checks on device code, and in the choice of where it goes."""
+
+from tests.mutants.model import mutants
+
+NETS = "hazards/test_safety_nets.py"
+IDENTITY = "store/test_identity.py"
+VERIFY = "cli/test_verify.py"
+SHARDS = "ops/test_shards.py"
+ROUTES = "store/test_routing.py::test_any_mix_with_all_archives_or_only_the_gpus_own"
+
+MUTANTS = [
+    *mutants(
+        "store/packer",
+        [f"{NETS}::test_a_wrong_table_in_an_archive"],
+        plain_read_back=("same = same_bytes(chunks, original)", "same = True", NETS),
+        hashed_read_back=("same = sha256(chunks) ==", "same = True or", NETS),
+        table=("not is_planned\n", "False\n"),
+        checksums=("or archive.damage", ""),
+        digests=("or archive.digests != self.digests[output.contents.processor]", ""),
+    ),
+    *mutants(
+        "fs/tree",
+        [NETS],
+        changed=("if _version(os.lstat(self.locations[0])) != self.version:", "if False:"),
+    ),
+    *mutants("ops/offload/engine", [NETS], changed=("if now != then:", "if False:")),
+    *mutants(
+        "store/identity",
+        [VERIFY, IDENTITY],
+        other_build=("if digests and processor and not is_misnamed and", "if False and"),
+        further_processor=("(rows or processor in digests)", "processor in digests"),
+        lost_binary=("(rows or processor in digests)", "rows"),
+        index=("if index != position", "if False"),
+        hidden=("if having and having[0] != listings[0]:", "if False:"),
+        surplus=("{row.key for row in rows} - set(keys)", "()"),
+        damage=("elif archive.damage:", "elif False:"),
+    ),
+    *mutants(
+        "ops/verify",
+        [VERIFY, IDENTITY],
+        layout=("*layout_faults(reread(region)), ", ""),
+        bridge=(", *bridge_faults(image))", ")"),
+        every_name=("for path in file.paths:", "for path in file.paths[:1]:"),
+        digest=("if name in archive.digests and", "if False and"),
+        complete=("elif complete and item.absent:", "elif False:"),
+        readers=(
+            "        audit.check_readers()\n",
+            "",
+            "hazards/test_things_in_use.py::test_another_file_reads_the_bundle",
+        ),
+    ),
+    *mutants(
+        "hip/pairing",
+        [f"{SHARDS}::test_static_kernels_of_one_name"],
+        difference=("if not (own or other):", "if True:", f"{SHARDS}::test_other_symbols"),
+        sizes=(
+            "sizes[name] = size",
+            "sizes[name] = 0",
+            f"{SHARDS}::test_a_variable_of_another_size",
+        ),
+        ambiguous=("if len(other) > 1 and not is_alike", "if False and not is_alike"),
+        untagged=("(_others, _untagged)", "(_others,)"),
+    ),
+    *mutants(
+        "store/routing",
+        [ROUTES],
+        generic_features=("(processor, generic_of.get(processor))", "(processor,)"),
+        specific_names=(
+            "if wanted != (listed[reached] if reached else {}):",
+            "if wanted and not reached:",
+        ),
+        unplaced=("sort_names(hidden)[:1]", "()", "hazards/test_mixed_targets.py"),
+    ),
+    *mutants(
+        "gpus",
+        ["store/test_gpus.py::test_the_generics_are_llvms"],
+        gfx1153=("0x58  gfx11-generic", "0x58  -"),
+        gfx950=("0x4f  gfx9-4-generic", "0x4f  gfx9-generic"),
+    ),
+    *mutants(
+        "store/loose",
+        ["store/test_loose.py"],
+        two_names=("named if len(named) == 1 else ()", "named"),
+        excluded=("if owner and selects(path)}", "if owner}"),
+        shared_folder=(" and is_own and", " and"),
+        borrowed=("borrowed.add((path, name, file))", "pass"),
+    ),
+]
