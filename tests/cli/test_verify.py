@@ -77,3 +77,16 @@ def test_device_trees_one_by_one_or_together(stage):
     assert "name the device trees" in findings(stage)
     assert "in 1 archive" in kpack("verify", stage.tree, stage.out / "gfx90a").stdout
     assert "in 2 archives" in kpack("verify", stage.tree, stage.out).stdout
+
+
+def test_a_binary_that_breaks_a_layout_rule(done):
+    tamperer = forge.Tamperer(done.tree / "program")
+    tamperer.append_section(".late", b"behind the debug sections")
+    tamperer.save()
+    assert "rule 1" in findings(done)
+
+
+def test_a_hard_link_from_which_no_archive_is_in_reach(done):
+    (done.tree / "sub").mkdir()
+    os.link(done.tree / "program", done.tree / "sub/twin")
+    assert "sub/twin: no archive is at" in findings(done)

@@ -118,3 +118,30 @@ def test_a_build_id_that_left_the_first_page(rewritten):
     forge.overwrite(path, header + 17, b"\x10")
     with pytest.raises(KpackError, match="left the first page"):
         check()
+
+
+def test_an_interpreter_that_is_cut_short(rewritten):
+    path, check = rewritten
+    number = [segment.p_type for segment in oracle.Elf(path).segments].index("PT_INTERP")
+    forge.overwrite(path, 64 + 56 * number + 32, b"\x08")
+    with pytest.raises(KpackError, match="its interpreter changed"):
+        check()
+
+
+def test_a_symbol_of_another_size(rewritten):
+    path, check = rewritten
+    table = oracle.Elf(path).named[".symtab"]
+    number = [symbol.name for symbol in table.iter_symbols()].index("main")
+    forge.flip(path, table["sh_offset"] + 24 * number + 16)
+    with pytest.raises(KpackError, match=r"'\.symtab' has other contents"):
+        check()
+
+
+def test_a_table_that_grew_by_other_bytes(build, tmp_path):
+    image, path = Image.parse(open_region(build.link())), tmp_path / "out"
+    path.touch()
+    rewrite = plan_offload(image, Marker(("a",), "b").encode(), find_wrappers(image), attach=True)
+    rewrite.write(image, str(path))
+    forge.flip(path, path.read_bytes().index(b"libhipkpack.so"))
+    with pytest.raises(KpackError, match=r"'\.dynstr' has other contents"):
+        check_rewrite(image, open_region(path), rewrite.edits)

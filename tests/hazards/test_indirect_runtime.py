@@ -3,6 +3,7 @@
 import pytest
 
 from test_assets.builder import SOURCES
+from tests.support import forge
 from tests.support.tools import run
 
 
@@ -32,3 +33,18 @@ def test_rpath_is_handed_down_and_runpath_is_not(stage, build, tags, words):
     middle = library(stage.tree / "private/libmid.so", runtime, rpath="/nowhere", tags="disable")
     library(stage.tree / "lib/top.so", build.unit(), middle, rpath="$ORIGIN/../private", tags=tags)
     assert words in stage.offload().stderr
+
+
+def test_a_runtime_for_another_machine_is_passed_over(stage, build, monkeypatch):
+    foreign = stage.put("foreign/libamdhip64.so.7", build.runtime())
+    forge.overwrite(foreign, 18, b"\xb7")  # aarch64
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"/foreign:{build.runtime(capable=True).parent}")
+    stage.add()
+    assert "warning" not in stage.offload().stderr
+
+
+def test_a_library_that_only_calls_the_runtime_is_not_it(stage, build):
+    runtime = library(stage.tree / "lib/libown.so", SOURCES / "runtime.c")
+    middle = library(stage.tree / "lib/libmid.so", build.unit("mid"), runtime)
+    library(stage.tree / "lib/liba.so", build.unit(), middle)
+    assert "lib/libown.so, which cannot load" in stage.offload().stderr

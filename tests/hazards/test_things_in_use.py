@@ -170,3 +170,14 @@ def test_a_build_id_that_was_never_in_the_first_page(stage, build):
     assert oracle.Elf(fat).named[".note.gnu.build-id"]["sh_offset"] < 65536 < address
     stage.offload()
     assert_runs_offloaded(build, fat)
+
+
+@pytest.mark.parametrize("linker", LINKERS)
+def test_a_note_that_other_files_can_use(stage, build, linker):
+    public = build.compile(note("FDO", "").replace("hidden", "default"))
+    fat = build.link([build.unit(), public], "pie", linker, "-rdynamic")
+    thin = stage.add(fat)
+    done = stage.offload(status=None)
+    assert not done.returncode or "other files can use its symbol 'own'" in done.stderr
+    was, now = (oracle.Elf(path).named[".note.own"]["sh_addr"] for path in (fat, thin))
+    assert now == was

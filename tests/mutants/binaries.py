@@ -21,7 +21,11 @@ MUTANTS = [
         layout_rules=("[*layout_faults(after), ", "["),
         entry_point=('"e_entry", ', "", f"{CHECK}::test_a_wrong_entry_point"),
         described=("if _described(before) - _described(after):", "if False:"),
-        interpreter=("if _interpreters(before) != _interpreters(after):", "if False:"),
+        interpreter=(
+            "if _interpreters(before) != _interpreters(after):",
+            "if False:",
+            f"{CHECK}::test_an_interpreter_that_is_cut_short",
+        ),
         new_content=(" or after.table(new) != self.edits.replaced[number].content", ""),
         shrunk=(
             "if not self._has_shrunk():",
@@ -31,11 +35,16 @@ MUTANTS = [
         link=(" or link != now.sh_link", ""),
         address=("if was.sh_addr != now.sh_addr and", "if False and"),
         patches=("if any(now.read(offset, len(data)) != data", "if any(False"),
-        tail=(" or now.read(was.size, len(tail)) != tail", ""),
+        tail=(
+            " or now.read(was.size, len(tail)) != tail",
+            "",
+            f"{CHECK}::test_a_table_that_grew_by_other_bytes",
+        ),
         symbol_name=("or (name != name_now and index not in renamed)", ""),
         symbol_size=(
             "same_size and (new_number, shift) == (new.number",
             "(new_number, shift) == (new.number",
+            f"{CHECK}::test_a_symbol_of_another_size",
         ),
     ),
     *mutants(
@@ -55,8 +64,7 @@ MUTANTS = [
         moved_symbol=(
             "in exported(image, moved):",
             "in ():",
-            NOTE,
-            f"{IN_USE}::test_a_bundle_with_a_public_name",
+            f"{IN_USE}::test_a_note_that_other_files_can_use",
         ),
     ),
     *mutants(

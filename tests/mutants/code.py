@@ -12,7 +12,11 @@ MUTANTS = [
     *mutants(
         "store/packer",
         [f"{NETS}::test_a_wrong_table_in_an_archive"],
-        plain_read_back=("same = same_bytes(chunks, original)", "same = True", NETS),
+        plain_read_back=(
+            "same = same_bytes(chunks, original)",
+            "same = True",
+            "hazards/test_damaged_input.py",
+        ),
         hashed_read_back=("same = sha256(chunks) ==", "same = True or", NETS),
         table=("not is_planned\n", "False\n"),
         checksums=("or archive.damage", ""),
@@ -39,7 +43,11 @@ MUTANTS = [
         "ops/verify",
         [VERIFY, IDENTITY],
         layout=("*layout_faults(reread(region)), ", ""),
-        bridge=(", *bridge_faults(image))", ")"),
+        bridge=(
+            ", *bridge_faults(image))",
+            ")",
+            "elf/test_bridge_edit.py::test_the_api_scan_and_verify_know_of_it",
+        ),
         every_name=("for path in file.paths:", "for path in file.paths[:1]:"),
         digest=("if name in archive.digests and", "if False and"),
         complete=("elif complete and item.absent:", "elif False:"),
@@ -59,7 +67,7 @@ MUTANTS = [
             f"{SHARDS}::test_a_variable_of_another_size",
         ),
         ambiguous=("if len(other) > 1 and not is_alike", "if False and not is_alike"),
-        untagged=("(_others, _untagged)", "(_others,)"),
+        untagged=("(_others, _untagged)", "(_others,)", "ops/test_pairing.py"),
     ),
     *mutants(
         "store/routing",

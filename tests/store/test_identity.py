@@ -163,3 +163,11 @@ def test_the_vectors_that_the_bridge_shares():
         kernels = [Kernel(r["key"], r["target"], n, r["original_size"]) for n, r in enumerate(rows)]
         blobs = [Blob(row["offset"], row["stored"]) for row in rows]
         assert row_checksum(kernels, blobs) == case["checksum"], case["about"]
+
+
+def test_an_archive_of_a_build_without_this_binary(stage, build):
+    other = Stage(build, stage.folder / "other")
+    other.add(other.forged(forge.sample(9)), "stranger")
+    other.offload()
+    shutil.copy(other.archive("gfx90a"), split(stage, 1).archive("gfx90a"))
+    assert_all_see(stage, "pkg_gfx90a.kpack: it is from another build")

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from kpack_pkg.store.loose import LooseRules
+from kpack_pkg.store.loose import LooseRules, find_loose
 from tests.support.tools import contents
 
 ROCBLAS = "usr/lib/rocblas/4.4/library/"
@@ -127,3 +127,25 @@ def test_patterns_that_match_nothing_or_everything(stage, option, words):
     stage.put("usr/share/b_gfx900.bin", b"a")
     said = stage.offload("-d", stage.out, option).stderr
     assert words in said if words else not said
+
+
+def found(files, links, excluded=()):
+    return find_loose(LooseRules(), files, list(links), links.get, lambda p: p not in excluded)
+
+
+def test_an_excluded_file_stays_with_its_links():
+    kept, moved = ROCBLAS + "a_gfx900.dat", ROCBLAS + "b_gfx900.dat"
+    assert found([kept, moved], {ROCBLAS + "link": "a_gfx900.dat"}, [kept]).owners == {
+        moved: "gfx900"
+    }
+
+
+def test_a_link_to_a_shared_folder_stays_though_one_processor_fills_it():
+    file = ROCBLAS + "a_gfx900.dat"
+    assert found([file], {"usr/lib/rocblas/library": "4.4/library"}).owners == {file: "gfx900"}
+
+
+def test_a_link_under_another_processors_name_is_a_loan():
+    file, link = ROCBLAS + "a_gfx1030.dat", ROCBLAS + "a_gfx1031.dat"
+    links = dict.fromkeys([link, ROCBLAS + "b_gfx1030.dat"], "a_gfx1030.dat")
+    assert found([file], links).borrowed == {(link, "gfx1031", file)}
