@@ -123,6 +123,8 @@ def _declare(
         groups: stanzas.Groups = parse_groups([*settings_of(control, host).group, *args.group])
         with blame(CONTROL):
             groups = groups if groups or args.package else stanzas.groups_of(own)
+            for name in stanzas.groups_of(own) if not groups else ():
+                console.warn(f"this dissolves the group {name}; to keep it, pass --group again")
             processors = given or stanzas.processors_of(own)
             for message in stanzas.declare(control, host, processors, groups):
                 console.warn(message)

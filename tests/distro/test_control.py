@@ -178,7 +178,7 @@ def test_groups_from_the_option_or_the_settings(file):
     assert device_packages(file) == ["libwork1-gfx-all", "libwork1-gfx90a", "libwork1-gfx110x"]
     members = packages(file)["libwork1-gfx110x"]["X-Kpack-Processors"]
     assert members == "gfx1100 gfx1101 gfx1102 gfx1103"
-    declare(arches)
+    assert "dissolves the group gfx110x" in declare(arches).stderr
     assert "gfx110x" not in file.read_text() and "libwork1-gfx1101" in packages(file)
     Path("debian/libwork1.kpack").write_text("Group: gfx110x\n")
     declare(arches)

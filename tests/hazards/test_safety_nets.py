@@ -90,6 +90,12 @@ def test_a_wrong_table_in_an_archive(stage, monkeypatch, edit):
     stage.refuses("pkg_gfx90a.kpack", "its table is not the planned one")
 
 
+def test_a_wrong_checksum_in_the_table(stage, monkeypatch):
+    before(monkeypatch, archive_writer, "pack", lambda table: table["blobs"][0].update(crc32=1))
+    stage.add()
+    stage.refuses("its table is not the planned one", args=["--compression=none"])
+
+
 def test_wrong_code_from_a_compressed_bundle(stage, monkeypatch):
     compress = codecs.compress_zstd
     monkeypatch.setattr(

@@ -108,3 +108,22 @@ def test_dropping_the_other_gpus(apt):
     apt("install", "libwork1")
     apt("remove", "libwork1-gfx1100")
     apt.has(LATER, ["gfx90a"])
+
+
+def test_a_renamed_host_takes_over_its_loose_files(tmp_path, repository, installed, code_object):
+    pool, libraries = shutil.copytree(repository[0], tmp_path / "pool"), repository[1]
+    source = Source(tmp_path, installed, version="5.0-1")
+    renamed = "Package: libwork1t64\nReplaces: libwork1\nBreaks: libwork1 (<< 5)\n"
+    source.edit("Package: libwork1\n", renamed)
+    source.ship(LIBRARY, libraries[FAT], "libwork1t64")
+    source.ship(f"{KERNELS}/{LOOSE['gfx1100']}", b"renamed", "libwork1t64")
+    for deb in source.build().values():
+        shutil.copy(deb.path, pool)
+    (pool / "Packages").write_text(run("dpkg-scanpackages", "-m", ".", cwd=pool).stdout)
+    apt = Machine(tmp_path / "root", pool, libraries)
+    apt.offer(LATER)
+    apt("install", "libwork1")
+    apt("install", "libwork1t64")
+    assert apt.installed["libwork1t64"] == "5.0-1" and "libwork1" not in apt.installed
+    assert (apt.root / KERNELS / LOOSE["gfx1100"]).read_bytes() == b"renamed"
+    oracle.assert_same_code(libraries[FAT], LIBRARY, apt.root)

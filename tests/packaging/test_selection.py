@@ -190,6 +190,14 @@ def test_naming_a_device_package_keeps_its_meaning(apt):
     assert "libtop-gfx10-3-generic" in apt.installed
 
 
+def test_regrouping_keeps_a_gpu_that_was_picked_by_hand(apt):
+    apt.move_to("2")
+    apt("install", "libbase", "libbase-gfx1101", "libtop", "libtop-gfx1101")
+    for version in "34":
+        apt.move_to(version)
+        apt.has(["gfx1101"])
+
+
 def test_a_selection_package_written_for_later(apt, tmp_path):
     kpack("select", "gfx1100", "-o", tmp_path / "choice.deb")
     assert not apt.installed
