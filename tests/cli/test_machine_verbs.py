@@ -144,7 +144,7 @@ def test_doctor_knows_a_runtime_that_cannot_load_it(patient, build):
     install(patient, "gfx1030")
     patient.put("usr/lib/libamdhip64.so.7", build.runtime())
     assert diagnose(patient, "gfx1030")[0] == ["runtime-cannot-load"]
-    patient.offload("--bridge", "-d", patient.out)
+    patient.offload("--bridge")
     binary, _, report = diagnose(patient, "gfx1030")
     assert (binary, report["commands"]) == (["bridge-missing"], ["apt install libhipkpack1"])
     patient.put("usr/lib/libhipkpack.so.1", build.passing_bridge())

@@ -242,7 +242,7 @@ EDITS = st.lists(st.tuples(st.integers(0, 1500), st.sampled_from([0, 1, 0x7F, 0x
 
 
 @settings(max_examples=300)
-@given(name=st.sampled_from(sorted(os.listdir(PREBUILT))), edits=EDITS)
+@given(name=st.sampled_from(sorted(p.name for p in PREBUILT.iterdir() if p.is_file())), edits=EDITS)
 def test_damaged_files_still_give_a_valid_report(tmp_path_factory, name, edits):
     data = bytearray((PREBUILT / name).read_bytes())
     for position, value in edits:
