@@ -19,7 +19,7 @@ MUTANTS = [
         ),
         hashed_read_back=("same = sha256(chunks) ==", "same = True or", NETS),
         table=("not (is_planned and is_placed)", "not is_placed"),
-        blobs=("not (is_planned and is_placed)", "not is_planned"),
+        blobs=("not (is_planned and is_placed)", "not is_planned", NETS),
         checksums=("or archive.damage", ""),
         digests=("or archive.digests != self.digests[output.contents.processor]", ""),
     ),
