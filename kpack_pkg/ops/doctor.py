@@ -181,7 +181,7 @@ def _code_for(
 ) -> tuple[Status, str | None]:
     """Whether the GPU finds code, and in which processor's archive it does or would."""
     own, generic = gpu.processor, gpus.GENERIC_OF.get(gpu.processor)
-    present = {place.name.processor for place in (*reach.archives, *reach.unreadable) if place.name}
+    present = reach.processors
     # The kernel does not tell a GPU's features, so without them any variant of its code counts.
     listed = (name for archive in reach.archives.values() for name in archive.targets)
     variants = [Target(own, Target.parse(name).features) for name in listed if ":" in name]

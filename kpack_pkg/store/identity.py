@@ -60,8 +60,7 @@ class Inspection(NamedTuple):
 
 def inspect(marker: Marker, indexes: Sequence[int], reach: Reach) -> Inspection:
     """Check that the archives which a binary finds are whole, and its own."""
-    present = {_processor(location) for location in (*reach.archives, *reach.unreadable)}
-    absent = sort_names(marker.digests.keys() - present)
+    absent = sort_names(marker.digests.keys() - reach.processors)
     faults = [Fault(_processor(location), error) for location, error in reach.unreadable.items()]
     faults += (
         Fault(None, f"wrapper {position} has the index {index}")

@@ -25,6 +25,11 @@ class Reach(NamedTuple):
     archives: dict[Location, Archive]
     unreadable: dict[Location, str]  # with the error; the loader takes these for missing
 
+    @property
+    def processors(self) -> set[str]:
+        """Those that have an archive here, whether or not it can be read."""
+        return {at.name.processor for at in (*self.archives, *self.unreadable) if at.name}
+
     def listings(self, gpu: Target) -> list[tuple[Location, str]]:
         """Each listed name that `gpu` accepts, best first. The loader stops at the first."""
         accepted = gpu.accepted()

@@ -48,7 +48,7 @@ class Options(NamedTuple):
 def split_packages(build: Build, options: Options, reporter: Reporter) -> dict[str, Outcome]:
     _refuse_orphans(build)
     declared = stanzas.declared(build.control)
-    generated = {stanza.get("Package") for own in declared.values() for stanza in own.values()}
+    generated = _generated(build)
     selected = [
         name
         for name, tree in build.trees.items()
@@ -103,7 +103,7 @@ def _request(build: Build, options: Options, host: str, own: Own) -> Request:
     except UsageError as error:
         raise KpackError(f"{error}; make {CONTROL} and the settings agree") from None
     built = [suffix for suffix in own if names.package(host, suffix) in build.buildable]
-    others = (name for name in build.buildable if name != host and not _is_generated(build, name))
+    others = set(build.buildable) - {host} - _generated(build)
     archive_dir, absolute_under = archive_place(settings.archive_dir, f"usr/lib/{build.multiarch}")
     return Request(
         tree,
@@ -124,9 +124,10 @@ def _request(build: Build, options: Options, host: str, own: Own) -> Request:
     ).checked()
 
 
-def _is_generated(build: Build, name: str) -> bool:
+def _generated(build: Build) -> set[str]:
+    """The names of the declared device packages."""
     owned = stanzas.declared(build.control).values()
-    return any(stanza.get("Package") == name for own in owned for stanza in own.values())
+    return {stanza.get("Package") for own in owned for stanza in own.values()}
 
 
 def _stays_fat(
