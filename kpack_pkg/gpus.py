@@ -75,6 +75,16 @@ gfx12-5-generic  0x5b  -                -        yes
 gfx13-generic    0x63  -                -        yes
 """
 
+# Debian 13's HIP lets each processor on the left run the code of any on the right, where a bundle
+# has none of its own. On other runtimes, HSA_OVERRIDE_GFX_VERSION has the same effect.
+_SIBLINGS = {
+    "gfx900 gfx902 gfx906 gfx909 gfx90c": "gfx900 gfx902 gfx909 gfx90c",
+    "gfx1010 gfx1011 gfx1012 gfx1013": "gfx1010",
+    "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036": (
+        "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036"
+    ),
+}
+
 
 class Gpu(NamedTuple):
     name: str
@@ -103,6 +113,12 @@ def is_generic(processor: str) -> bool:
 
 def members(generic: str) -> list[str]:
     return [name for name, own in GENERIC_OF.items() if own == generic]
+
+
+def siblings_of(processor: str) -> list[str]:
+    """The other processors whose code this one can run."""
+    rows = (right for left, right in _SIBLINGS.items() if processor in left.split())
+    return [name for name in next(rows, "").split() if name != processor]
 
 
 def chip_of(processor: str) -> str:
