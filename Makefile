@@ -7,11 +7,12 @@ PYTEST := -m pytest -q -n auto -ra
 UNIT_TESTS := tests/api tests/cli tests/distro tests/formats tests/inventory tests/store/test_loose.py
 POD2MAN := pod2man --utf8 --release $(VERSION) --center kpack-pkg
 
-.PHONY: help check lint test test-oldest demo bench runtimes mutants tables man completion
+.PHONY: help check lint quick test test-oldest demo bench runtimes mutants tables man completion
 .NOTPARALLEL:
 
 help:
 	@echo 'make check     set up, then lint and run every test'
+	@echo 'make quick     run the quick tests, once make check has set things up'
 	@echo 'make demo      set up, then split the librocrand1 of Debian'
 	@echo 'make bench     set up, then measure speed, memory and sizes'
 	@echo 'make runtimes  set up, then run the bridge on every HIP runtime that can be had'
@@ -29,6 +30,9 @@ lint:
 	scripts/derive-tables --check
 	$(MAKE) -C bridge lint
 	podchecker docs/kpack-pkg.pod dh_kpack/dh_kpack*
+
+quick:
+	$(PYTHON) $(PYTEST) -m 'not slow'
 
 test:
 	$(PYTHON) $(PYTEST)

@@ -7,7 +7,20 @@ use Debian::Debhelper::Dh_Lib;
 use Exporter 'import';
 use File::Basename ();
 
-our @EXPORT = qw(run_kpack);
+our @EXPORT = qw(run_kpack setting_options);
+
+# The kpack-pkg that was installed with this command, if there is one.
+my $program = File::Basename::dirname($0) . '/kpack-pkg';
+$program = 'kpack-pkg' if not -x $program;
+
+# Python has the table of settings. Return their specifications for Getopt::Long.
+sub setting_options {
+	no warnings 'exec';
+	open(my $pipe, '-|', $program, 'getopt') or error("cannot run $program: $!; install kpack-pkg");
+	my @specifications = map { split } <$pipe>;
+	close($pipe) or error("$program cannot list the options; install the same version of it");
+	return @specifications;
+}
 
 sub compat_level {
 	my $level = 10;
@@ -20,10 +33,6 @@ sub run_kpack {
 	my @packages = grep { not package_is_arch_all($_) } @{$dh{DOPACKAGES}};
 	return if not @packages;
 
-	# The kpack-pkg that was installed with this command, if there is one.
-	my $program = File::Basename::dirname($0) . '/kpack-pkg';
-	$program = 'kpack-pkg' if not -x $program;
-
 	my @command = ($program, 'dh', $step, @options);
 	push @command, '--compat=' . compat_level(), '--jobs=' . job_count();
 	push @command, '--multiarch=' . dpkg_architecture_value('DEB_HOST_MULTIARCH');
@@ -34,7 +43,7 @@ sub run_kpack {
 	for my $package (@packages) {
 		push @command, "--package=$package=" . tmpdir($package);
 		my $settings = pkgfile($package, 'kpack');
-		push @command, "--settings=$package=$settings" if $settings;
+		push @command, "--settings-file=$package=$settings" if $settings;
 	}
 	verbose_print(escape_shell(@command));
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Union
+from typing import NamedTuple, Union
 
 StrPath = Union[str, "os.PathLike[str]"]
 
@@ -32,6 +32,17 @@ class LimitError(KpackError):
 
 class NotFatBinaryError(KpackError):
     """The binary holds no HIP device code."""
+
+
+class Cures(NamedTuple):
+    """What errors advise, in the words of the front end that the user called."""
+
+    exclude: str = "exclude it with -X to leave it as it is"
+    reinstall: str = "install the tree afresh, without its old archives"
+    other_place: str = "run with the same -d as before, choose another --name, or install afresh"
+    too_large: str = "give the binaries separate --name values, or use --compression none"
+    runtime: str = "use a runtime that can"
+    option: str = "--{} {}"  # how a setting is given: its name, then its value
 
 
 def shown(name: StrPath) -> str:

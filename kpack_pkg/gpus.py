@@ -97,7 +97,13 @@ class Gpu(NamedTuple):
 def _row(line: str) -> Gpu:
     name, *rest, selector = line.split()
     flag, generic, chip = (None if word == "-" else word for word in rest)
-    return Gpu(name, int(flag, 16) if flag else None, generic, chip, selector == "yes")
+    return Gpu(
+        name=name,
+        flag=int(flag, 16) if flag else None,
+        generic=generic,
+        chip=chip,
+        selector=selector == "yes",
+    )
 
 
 _HEADING, *_LINES = _TABLE.strip().splitlines()

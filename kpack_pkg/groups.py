@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from kpack_pkg import gpus
 from kpack_pkg.errors import UsageError
+from kpack_pkg.lists import scan_names, split_names
 from kpack_pkg.targets import is_real_processor, parse_processors
 
 ALL, ANY = "gfx-all", "gfx-any"
-UNDECLARED_CHOICES = ("error", "all")
 FAMILY = r"gfx[0-9]{1,3}x{1,2}"  # each x stands for one digit
 _EVERY_FAMILY = "families"
 _NAME = re.compile(r"[a-z0-9][a-z0-9.+-]*")
@@ -44,22 +44,54 @@ def is_group_name(name: str) -> bool:
 
 
 def parse_groups(texts: Iterable[str]) -> dict[str, tuple[str, ...]]:
-    """Read `NAME=PROCESSOR,…`, the name of a family, or `families`, with spaces between them."""
-    words = re.findall(r"[^\s,;=\"']+(?:\s*=)?|=", " ".join(texts).lower())
+    """Read `NAME=PROCESSOR,…`, the name of a family, or `families`."""
+    lists, _ = _read_groups(texts)
+    return merge_groups((name, parse_processors(" ".join(members))) for name, members in lists)
+
+
+def doubts_about_groups(texts: Iterable[str]) -> list[str]:
+    """Warnings about what `parse_groups` may have read otherwise than it was meant."""
+    lists, doubts = _read_groups(texts)
+    for name, members in lists:
+        doubts += (
+            f"the group {name} has {member}, which is newer than this tool, or mistyped"
+            for member in parse_processors(" ".join(members))
+            if member not in gpus.GPUS
+        )
+    return doubts
+
+
+def _read_groups(texts: Iterable[str]) -> tuple[list[tuple[str, list[str]]], list[str]]:
+    """A family after a named group's members may be one more member, or a group of its own.
+
+    It is a member if a bare comma, or the `=`, leads to it. Otherwise it is a group, and we
+    warn if it stands there just as a member would.
+    """
     lists: list[tuple[str, list[str]]] = []
-    is_open = False
-    for word in words:
+    doubts = []
+    members: list[str] | None = None  # of the named group that is being read
+    is_spaced = False  # whether mere spaces separate those
+    for gap, word in scan_names("\n".join(texts)):
         if word.endswith("="):
-            lists.append((word.rstrip("= \t\n"), []))
-            is_open = True
+            members, is_spaced = [], False
+            lists.append((word.removesuffix("="), members))
+        elif members is not None and is_family(word) and (gap == "," or not members):
+            ((_, family),) = _ready_made(word)
+            members += family or [word]
         elif word == _EVERY_FAMILY or is_family(word):
+            if members is not None and ("," in gap or (is_spaced and not gap.strip(" \t"))):
+                doubts.append(
+                    f"{word} is read as a group of its own, and not as a part of {lists[-1][0]}; "
+                    "join it with a bare comma to make it a part, or put a semicolon before it"
+                )
             lists += _ready_made(word)
-            is_open = False
-        elif is_open:
-            lists[-1][1].append(word)
+            members = None
+        elif members is not None:
+            is_spaced = bool(members) and not gap.strip(" \t")
+            members.append(word)
         else:
             raise UsageError(f"{word!r} is not a group such as gfx110x or NAME=gfx1100,gfx1101")
-    return merge_groups((name, parse_processors(" ".join(members))) for name, members in lists)
+    return lists, doubts
 
 
 def _ready_made(word: str) -> list[tuple[str, list[str]]]:
@@ -92,7 +124,10 @@ def merge_groups(pairs: Iterable[tuple[str, tuple[str, ...]]]) -> dict[str, tupl
 def parse_generics(texts: Iterable[str]) -> dict[str, str]:
     """Read `PROCESSOR=GENERIC` or `PROCESSOR=none`. The latter gives an empty name."""
     generics: dict[str, str] = {}
-    for word in re.findall(r"[^\s,;\"']+", re.sub(r"\s*=\s*", "=", " ".join(texts).lower())):
+    words = iter(split_names(" ".join(texts)))
+    for word in words:
+        if word.endswith("="):
+            word += next(words, "")
         processor, _, generic = word.partition("=")
         is_generic = gpus.is_generic(generic) and is_real_processor(generic)
         if gpus.is_generic(processor) or not (

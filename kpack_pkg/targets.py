@@ -10,6 +10,7 @@ from typing import NamedTuple
 from kpack_pkg import limits
 from kpack_pkg.errors import FormatError, UsageError
 from kpack_pkg.gpus import GENERIC_OF
+from kpack_pkg.lists import split_names
 
 # A processor becomes part of file and package names, so the alphabet is strict.
 _PROCESSOR = re.compile(r"gfx[0-9][0-9a-z]{0,15}(?:-[0-9]{1,3})?(?:-generic|-strict)?")
@@ -82,8 +83,8 @@ def sort_names(names: Iterable[object]) -> tuple[str, ...]:
 def parse_processors(text: str) -> tuple[str, ...]:
     """Read a list of targets as packagers write it, and return its processors."""
     processors = []
-    for word in re.split(r"[\s;,\"'\\]+", text.lower()):
-        if word in ("", "amdgcnspirv"):  # SPIR-V gets no package
+    for word in split_names(text):
+        if word == "amdgcnspirv":  # SPIR-V gets no package
             continue
         try:
             # File names and Tensile spell gfx90a:xnack- as gfx90a-xnack-.

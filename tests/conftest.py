@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("tests.support")
 from test_assets.builder import Builder, MissingTool  # noqa: E402
 from tests.support.hip import Rig  # noqa: E402
 from tests.support.installation import install  # noqa: E402
+from tests.support.sharing import shared_fixture  # noqa: E402
 from tests.support.stage import Stage  # noqa: E402
 
 settings.register_profile(
@@ -20,6 +21,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A fault of ours must fail its test, and not pass for a clean error.
 os.environ["KPACK_TRACEBACK"] = "1"
+
+
+# The folders and files that `make quick` leaves out: builds, matrices of tools, and fuzzing.
+_SLOW = """
+    packaging bridge test_bridge_edit test_gpu_rdc test_interruption test_large_loader_tables
+    test_many_sections test_mutations test_other_hosts test_patchelf_input test_routing test_shards
+    test_small_device_code test_things_in_use test_tool_matrix
+"""
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {item.path.parent.name, item.path.stem} & set(_SLOW.split()):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -35,6 +50,13 @@ def pytest_runtest_makereport(item, call):
 def shared_folder(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     return base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
+
+
+@pytest.fixture(scope="session", autouse=True)
+def bytecode(shared_folder):
+    """Hundreds of subprocesses would otherwise compile our modules again, each for itself."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(shared_folder / "bytecode")
 
 
 @pytest.fixture(scope="session")
@@ -53,7 +75,7 @@ def stage(build, tmp_path):
     return Stage(build, tmp_path)
 
 
-@pytest.fixture(scope="session")
+@shared_fixture
 def installed(tmp_path_factory):
     """The environment in which outside programs find us, as pip installed us under a prefix."""
     return install(tmp_path_factory.mktemp("installed"))

@@ -2,11 +2,13 @@
 
 import ast
 import re
+import sys
+from collections import Counter
 
-from tests.support.tools import ROOT
+from tests.support.tools import ROOT, run
 
 LAYERS = [
-    *("errors", "limits", "reporter", "parallel", "gpus", "targets", "groups"),
+    *("errors", "limits", "reporter", "parallel", "lists", "gpus", "targets", "groups", "settings"),
     *("fs", "formats", "elf", "hip", "store", "ops", "inventory", "distro", "api", "cli"),
 ]
 
@@ -21,6 +23,20 @@ def test_imports_run_one_way():
                 edges.update((own, part) for part in parts if "__" not in own + part)
     assert ("cli", "ops") in edges
     assert not [(a, b) for a, b in edges if LAYERS.index(b) > LAYERS.index(a)]
+
+
+def test_each_class_name_has_one_meaning():
+    texts = (path.read_text() for path in (ROOT / "kpack_pkg").rglob("*.py"))
+    names = Counter(name for text in texts for name in re.findall(r"^class ([A-Z]\w*)", text, re.M))
+    assert "Settings" in names
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_select_does_not_import_the_engine():
+    modules = "kpack_pkg.cli.select, kpack_pkg.distro.machine.apt, kpack_pkg.distro.machine.dnf"
+    loaded = run(sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)").stdout
+    assert "kpack_pkg.cli.select" in loaded
+    assert not re.findall(r"kpack_pkg\.(?:ops\.offload|store\.packer|elf)\S*", loaded)
 
 
 def test_links_between_documents_lead_somewhere():

@@ -26,6 +26,6 @@ class PackedKernelArchive:
 
     def get_kernel(self, key: str, arch: str) -> bytes | None:
         """The code object at `toc[key][arch]`, or None if there is no such entry."""
-        kernel = self._archive.get(key, arch)
+        row = self._archive.get(key, arch)
         with blame(self._path):
-            return b"".join(self._archive.stream(self._region, kernel)) if kernel else None
+            return b"".join(self._archive.stream(self._region, row)) if row else None

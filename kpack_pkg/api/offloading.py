@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
+from kpack_pkg.api.keywords import settings_from, takes_settings
 from kpack_pkg.api.surgery import encode_marker, say
 from kpack_pkg.elf.image import Image
 from kpack_pkg.errors import NotFatBinaryError, StrPath, UsageError, blame, shown
@@ -16,9 +18,9 @@ from kpack_pkg.hip.rewrite import plan_offload, plan_repair, write_binary
 from kpack_pkg.hip.wrappers import FATBIN_SECTION, MARKER_SECTION, marker_bytes
 from kpack_pkg.ops.offload.engine import offload
 from kpack_pkg.ops.offload.outcome import Outcome
-from kpack_pkg.ops.offload.request import Tuning, tree_request
-from kpack_pkg.parallel import cpu_count
+from kpack_pkg.ops.offload.request import tree_request
 from kpack_pkg.reporter import Reporter
+from kpack_pkg.settings import FrontEnd
 
 
 def kpack_offload_binary(
@@ -64,42 +66,18 @@ def kpack_offload_binary(
     }
 
 
+@takes_settings(FrontEnd.OFFLOAD)
 def offload_tree(
     tree: StrPath,
     name: str,
     *,
     output_dir: StrPath | None = None,
-    archive_dir: StrPath = ".kpack",
-    compression: str = "zstd",
-    level: int = 9,
-    jobs: int | None = None,
-    exclude: Sequence[str] = (),
-    drop_spirv: bool = False,
-    loose_files: bool = True,
-    loose_patterns: Sequence[str] = (),
     dry_run: bool = False,
-    bridge: bool = False,
-    generics: Sequence[str] = (),
-    shards: Sequence[StrPath] = (),
+    **settings: Any,
 ) -> Outcome:
     """Do what `kpack-pkg offload` does, and return its result instead of printing it."""
-    if any(isinstance(v, (str, os.PathLike)) for v in (exclude, loose_patterns, generics, shards)):
-        raise UsageError("exclude, loose_patterns, generics and shards each take a list")
-    if isinstance(bridge, str):
-        raise UsageError("bridge takes True or False")
-    request = tree_request(
-        os.fspath(tree),
-        name,
-        Tuning(compression, level, cpu_count() if jobs is None else jobs, drop_spirv),
-        archive_dir=os.fspath(archive_dir),
-        output=None if output_dir is None else os.fspath(output_dir),
-        exclude=exclude,
-        loose_defaults=loose_files,
-        loose_patterns=loose_patterns,
-        bridge=bridge,
-        generics=generics,
-        shards=[os.fspath(shard) for shard in shards],
-    )
+    output = None if output_dir is None else os.fspath(output_dir)
+    request = tree_request(os.fspath(tree), name, settings_from(settings, FrontEnd.OFFLOAD), output)
     try:
         return offload(request, Reporter(), dry_run)
     except OSError:

@@ -86,7 +86,18 @@ def add_kpack_ref_section(
         sh_offset=end + len(marker), sh_size=len(names)
     )
     headers.append(
-        SectionHeader(len(old_names), c.SHT_PROGBITS, 0, 0, end, len(marker), 0, 0, 1, 0)
+        SectionHeader(
+            sh_name=len(old_names),
+            sh_type=c.SHT_PROGBITS,
+            sh_flags=0,
+            sh_addr=0,
+            sh_offset=end,
+            sh_size=len(marker),
+            sh_link=0,
+            sh_info=0,
+            sh_addralign=1,
+            sh_entsize=0,
+        )
     )
     table_offset = c.align_up(end + len(marker) + len(names), 8)
     file_header, table = pack_section_table(image, headers, image.names_index, table_offset)

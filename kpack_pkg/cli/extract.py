@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from kpack_pkg.cli import output
 from kpack_pkg.cli.console import Console
 from kpack_pkg.errors import KpackError, UsageError, blame, shown
-from kpack_pkg.formats.archive import Archive, Kernel
+from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.formats.marker import split_key
 from kpack_pkg.fs.atomic import replacing
 from kpack_pkg.fs.region import open_region
@@ -42,30 +42,30 @@ def run(args: argparse.Namespace, console: Console) -> int:
         region = open_region(args.archive)
         archive = Archive(region)
         if args.all:
-            kernels = _of_target(archive, args.target or args.binary)
+            rows = _of_target(archive, args.target or args.binary)
         else:
-            kernels = [archive.find(args.binary, args.arch)]
+            rows = [archive.find(args.binary, args.arch)]
 
-    def chunks(kernel: Kernel) -> Iterator[bytes]:
-        with blame(f"{args.archive}: {kernel.key} for {kernel.target}"):
-            yield from archive.stream(region, kernel)
+    def chunks(row: Row) -> Iterator[bytes]:
+        with blame(f"{args.archive}: {row.key} for {row.target}"):
+            yield from archive.stream(region, row)
 
     if settings.file == "-" and not args.all:
-        sys.stdout.buffer.writelines(chunks(kernels[0]))
+        sys.stdout.buffer.writelines(chunks(rows[0]))
         return 0
-    paths = _paths(settings, kernels, args.archive)
+    paths = _paths(settings, rows, args.archive)
     with ExitStack() as renames:  # all files appear together, or none does
-        for path, kernel in paths.items():
+        for path, row in paths.items():
             temporary = renames.enter_context(replacing(path))
             with open(temporary, "wb") as file:
-                file.writelines(chunks(kernel))
+                file.writelines(chunks(row))
     with console.after_change():
-        for path, kernel in paths.items():
-            print(f"{shown(path)}: {kernel.size} bytes")
+        for path, row in paths.items():
+            print(f"{shown(path)}: {row.size} bytes")
     return 0
 
 
-def _of_target(archive: Archive, target: str | None) -> list[Kernel]:
+def _of_target(archive: Archive, target: str | None) -> list[Row]:
     rows = archive.rows()
     chosen = [row for row in rows if target in (None, row.target, row.target.split(":")[0])]
     if target and not chosen:
@@ -74,20 +74,20 @@ def _of_target(archive: Archive, target: str | None) -> list[Kernel]:
     return chosen
 
 
-def _paths(settings: output.Output, kernels: list[Kernel], archive: str) -> dict[str, Kernel]:
-    paths: dict[str, Kernel] = {}
-    names = {split_key(kernel.key)[0] for kernel in kernels}
+def _paths(settings: output.Output, rows: list[Row], archive: str) -> dict[str, Row]:
+    paths: dict[str, Row] = {}
+    names = {split_key(row.key)[0] for row in rows}
     short = len({os.path.basename(name) for name in names}) == len(names)
-    for kernel in kernels:
-        name, index = split_key(kernel.key)
+    for row in rows:
+        name, index = split_key(row.key)
         name = os.path.basename(name) if short else name
-        path = settings.path(_DEFAULT_NAME, name, kernel.target, max(index, 0))
+        path = settings.path(_DEFAULT_NAME, name, row.target, max(index, 0))
         output.refuse_overwriting(path, [archive])
-        other = paths.setdefault(os.path.normpath(path), kernel)
-        if other is not kernel:
+        other = paths.setdefault(os.path.normpath(path), row)
+        if other is not row:
             raise KpackError(
                 f"{shown(path)}: both {shown(other.key)} for {shown(other.target)} and "
-                f"{shown(kernel.key)} for {shown(kernel.target)} would be written there; "
+                f"{shown(row.key)} for {shown(row.target)} would be written there; "
                 "put {name}, {index} and {arch} in -o"
             )
     return paths

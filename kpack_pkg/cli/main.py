@@ -12,6 +12,7 @@ from importlib import import_module
 
 from kpack_pkg import __version__
 from kpack_pkg.cli.console import Console, discard
+from kpack_pkg.cli.parser import Parser
 from kpack_pkg.errors import KpackError, UsageError, shown
 
 VERBS = {
@@ -27,23 +28,22 @@ VERBS = {
     "control": "declare the device packages in debian/control",
 }
 # What dh_kpack and the RPM macros call. These may change between releases.
-_PRIVATE_VERBS = ("dh", "rpm")
+_PRIVATE_VERBS = ("dh", "getopt", "rpm")
 
 
 def build_parser(verbs: Collection[str] = tuple(VERBS)) -> argparse.ArgumentParser:
     """Only the modules of `verbs` are imported: start-up time counts."""
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="kpack-pkg",
         description="Split HIP fat binaries into a host package and one package per GPU.",
-        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"kpack-pkg {__version__}")
     commands = parser.add_subparsers(dest="verb", metavar="COMMAND", required=True)
     for verb, summary in VERBS.items():
-        commands.add_parser(verb, help=summary, description=summary, allow_abbrev=False)
+        commands.add_parser(verb, help=summary, description=summary)
     for verb in verbs:
         if verb in _PRIVATE_VERBS:
-            commands.add_parser(verb, allow_abbrev=False)
+            commands.add_parser(verb)
         if verb in commands.choices:
             module = import_module(f"kpack_pkg.cli.{verb}")
             module.configure(commands.choices[verb])

@@ -6,18 +6,19 @@ import argparse
 import os
 from collections import Counter
 from contextlib import nullcontext
-from typing import Any
 
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, counted, print_json, print_table, size
+from kpack_pkg.cli.parser import Parser
 from kpack_pkg.errors import shown
 from kpack_pkg.ops.offload.engine import offload
 from kpack_pkg.ops.offload.outcome import Outcome
-from kpack_pkg.ops.offload.request import Tuning, tree_request
+from kpack_pkg.ops.offload.request import tree_request
+from kpack_pkg.settings import FrontEnd, Settings
 from kpack_pkg.targets import sort_names
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: Parser) -> None:
     parser.add_argument("tree", metavar="TREE", help="a staged install tree, changed in place")
     parser.add_argument("--name", required=True, help="archives are called NAME_<processor>.kpack")
     parser.add_argument(
@@ -26,49 +27,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="OUT",
         help="put each processor's files under OUT/<processor>/ (default: into TREE)",
     )
-    parser.add_argument(
-        "--archive-dir",
-        default=".kpack",
-        metavar="DIR",
-        help="the archives' folder within the tree (default: .kpack)",
-    )
-    options.add_packing(parser)
-    parser.add_argument(
-        "-X",
-        "--exclude",
-        action="append",
-        default=[],
-        metavar="ITEM",
-        help="leave alone the files that have ITEM anywhere in their path",
-    )
-    parser.add_argument(
-        "--bridge",
-        action="store_true",
-        help="make each split binary load its code through libhipkpack, on any HIP runtime",
-    )
+    options.add_settings(parser, FrontEnd.OFFLOAD, {"exclude": "-X", "jobs": "-j"})
     parser.add_argument("--dry-run", action="store_true", help="show the plan and change nothing")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
-def tuning_of(args: argparse.Namespace) -> Tuning:
-    values: Any = options.given(args, *Tuning._fields)
-    return Tuning(**values)
-
-
 def run(args: argparse.Namespace, console: Console) -> int:
-    request = tree_request(
-        args.tree,
-        args.name,
-        tuning_of(args),
-        archive_dir=args.archive_dir,
-        output=args.output_dir,
-        exclude=args.exclude,
-        loose_defaults=args.loose_files is not False,
-        loose_patterns=args.loose_pattern or (),
-        bridge=args.bridge,
-        generics=args.generic or (),
-        shards=args.shard or (),
-    )
+    settings = Settings.of(FrontEnd.OFFLOAD).given(args.settings)
+    request = tree_request(args.tree, args.name, settings, args.output_dir)
     outcome = offload(request, console, args.dry_run)
     with nullcontext() if args.dry_run else console.after_change():
         if args.json:

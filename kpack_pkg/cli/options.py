@@ -1,68 +1,58 @@
-"""Options that several verbs share."""
+"""Turn the table of settings into options, and the options that were given into settings."""
 
 from __future__ import annotations
 
 import argparse
+from collections.abc import Mapping
+from typing import Any
 
+from kpack_pkg import settings
+from kpack_pkg.cli.parser import WITH_VALUE, Parser
+from kpack_pkg.errors import UsageError
 from kpack_pkg.parallel import cpu_count
+from kpack_pkg.settings import FrontEnd, Settings
+
+
+def add_settings(parser: Parser, front_end: FrontEnd, letters: Mapping[str, str] = {}) -> None:
+    """The options gather in `args.settings`, in their order, as (name, text).
+
+    `letters` has the short options, which follow each front end's own customs.
+    """
+    parser.set_defaults(settings=[])
+    defaults = Settings.of(front_end)
+    for name, row in settings.rows_of(front_end).items():
+        option = f"--{settings.option_name(name)}"
+        text = row.help + _default_text(getattr(defaults, name))
+
+        def pair(value: str, name: str = name) -> tuple[str, str]:
+            return name, value
+
+        with_value: dict[str, Any] = {"dest": "settings", "action": "append", "type": pair}
+        if not row.is_switch:
+            short = [letters[name]] if name in letters else []
+            parser.add_argument(*short, option, metavar=row.metavar, help=text, **with_value)
+            continue
+        bare: dict[str, Any] = {"dest": "settings", "action": "append_const"}
+        parser.add_argument(option, const=pair("yes"), help=text, **bare)
+        parser.add_argument(f"--no-{option[2:]}", const=pair("no"), help="the opposite", **bare)
+        parser.add_argument(option + WITH_VALUE, help=argparse.SUPPRESS, **with_value)
+        parser.switches.add(option)
+
+
+def _default_text(value: object) -> str:
+    if isinstance(value, bool):
+        value = "yes" if value else "no"
+    return f" (default: {value})" if value else ""
 
 
 def positive(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and int(text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
+    try:
+        return settings.positive(text)
+    except UsageError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def add_jobs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-j",
-        "--jobs",
-        type=positive,
-        default=cpu_count(),
-        metavar="N",
-        help="work on N threads (default: one per CPU)",
-    )
-
-
-def add_packing(parser: argparse.ArgumentParser) -> None:
-    """An option that is not given is None, so that a settings file can stand in."""
-    add_jobs(parser)
-    parser.add_argument(
-        "--compression", choices=("zstd", "none"), help="how to store code (default: zstd)"
-    )
-    parser.add_argument(
-        "--level", type=positive, metavar="N", help="zstd level, 1 to 22 (default: 9)"
-    )
-    parser.add_argument(
-        "--drop-spirv",
-        action="store_true",
-        default=None,
-        help="offload binaries that hold SPIR-V, and lose that fallback",
-    )
-    parser.add_argument(
-        "--loose-pattern",
-        action="append",
-        metavar="GLOB",
-        help="also move these kernel files, each to the processor that its path names",
-    )
-    parser.add_argument(
-        "--loose-files",
-        action=argparse.BooleanOptionalAction,
-        help="move the loose kernel files of rocBLAS and other known libraries (the default)",
-    )
-    parser.add_argument(
-        "--generic",
-        action="append",
-        metavar="P=G",
-        help="the processor P, which this tool does not know, runs the generic code G, or none",
-    )
-    parser.add_argument(
-        "--shard",
-        action="append",
-        metavar="TREE",
-        help="add the device code and loose files of another builder's staged tree",
-    )
-
-
-def given(args: argparse.Namespace, *names: str) -> dict[str, object]:
-    return {name: value for name in names if (value := getattr(args, name)) is not None}
+    """For the verbs that have no other setting."""
+    text = settings.ROWS["jobs"].help
+    parser.add_argument("-j", "--jobs", type=positive, default=cpu_count(), metavar="N", help=text)

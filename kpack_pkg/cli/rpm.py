@@ -6,18 +6,18 @@ import argparse
 
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console
-from kpack_pkg.cli.offload import print_outcome, tuning_of
+from kpack_pkg.cli.offload import print_outcome
+from kpack_pkg.cli.parser import Parser
 from kpack_pkg.distro.rpm import install
 from kpack_pkg.distro.rpm.render import declare
 from kpack_pkg.distro.rpm.spec import Spec
-from kpack_pkg.parallel import cpu_count
-from kpack_pkg.store.loose import LooseRules
+from kpack_pkg.settings import FrontEnd
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: Parser) -> None:
     steps = parser.add_subparsers(dest="step", required=True)
     for name in ("requires", "packages", "offload", "restore", "check"):
-        step = steps.add_parser(name, prog=f"kpack_{name}", allow_abbrev=False)
+        step = steps.add_parser(name, prog=f"kpack_{name}")
         step.add_argument("--macro", action="append", required=True, help=argparse.SUPPRESS)
         step.add_argument("-n", dest="host", default="", metavar="HOST")
     steps.choices["check"].add_argument("packages", nargs="*")
@@ -25,28 +25,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     steps.choices["packages"].add_argument("-g", dest="with_generic", action="store_true")
     offload = steps.choices["offload"]
     offload.add_argument("--again", action="store_true", help=argparse.SUPPRESS)
-    offload.add_argument("-i", "--include", action="append", default=[], metavar="GLOB")
-    offload.add_argument("-x", "--exclude", action="append", default=[], metavar="GLOB")
-    offload.add_argument("--archive-dir", metavar="DIR")
-    options.add_packing(offload)
-    offload.set_defaults(jobs=None)
+    options.add_settings(offload, FrontEnd.RPM, {"include": "-i", "exclude": "-x", "jobs": "-j"})
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
     spec = Spec(dict(pair.split("=", 1) for pair in args.macro), args.host)
     if args.step == "offload":
         console.program = "kpack_offload"
-        args.jobs = args.jobs or spec.cpus or cpu_count()
-        rules = LooseRules(args.loose_pattern or (), args.loose_files is not False)
-        choice = install.Choice(
-            args.include,
-            args.exclude,
-            rules,
-            args.archive_dir,
-            args.generic or (),
-            args.shard or (),
-        )
-        outcome = install.offload_host(spec, choice, tuning_of(args), not args.again, console)
+        settings = spec.settings.given(args.settings)
+        outcome = install.offload_host(spec, settings, not args.again, console)
         with console.after_change():
             print_outcome(outcome)
     elif args.step == "restore":
@@ -54,7 +41,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
     elif args.step == "check":
         from kpack_pkg.distro.rpm.check import check_packages  # slow to import
 
-        check_packages(spec.state, args.packages, args.partial)
+        check_packages(spec, args.packages, args.partial)
     else:
         print("\n".join(declare(spec, args.step, getattr(args, "with_generic", False))))
     return 0

@@ -10,11 +10,11 @@ from contextlib import redirect_stdout
 
 from kpack_pkg.cli import options, output
 from kpack_pkg.cli.console import Console
-from kpack_pkg.cli.inputs import opened
 from kpack_pkg.cli.scan_tables import print_tables
+from kpack_pkg.distro.inputs import opened
 from kpack_pkg.errors import KpackError, shown
 from kpack_pkg.fs.atomic import replacing
-from kpack_pkg.inventory.report import FileReport, Options
+from kpack_pkg.inventory.report import FileReport, ScanOptions
 from kpack_pkg.inventory.scan import scan
 from kpack_pkg.targets import parse_target
 
@@ -52,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             "--" + name.replace("_", "-"),
             type=options.positive,
-            default=getattr(Options(), name),
+            default=getattr(ScanOptions(), name),
             metavar="N",
             help=f"{meaning} (default: %(default)s)",
         )
@@ -61,7 +61,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, console: Console) -> int:
     targets = [str(parse_target(name.lower()) or name.lower()) for name in args.target]
     limits = {name: getattr(args, name) for name in _LIMITS}
-    chosen = Options(args.kernels, targets, args.object, args.json, **limits)
+    chosen = ScanOptions(args.kernels, targets, args.object, args.json, **limits)
     destinations = _destinations(args, targets)
     results = _scan(args.paths, chosen)
     everything = [report for reports in results for report in reports]
@@ -89,14 +89,15 @@ def run(args: argparse.Namespace, console: Console) -> int:
     return int(bool(damaged))
 
 
-def _scan(paths: Sequence[str], chosen: Options) -> list[list[FileReport]]:
+def _scan(paths: Sequence[str], chosen: ScanOptions) -> list[list[FileReport]]:
     """The reports for each of `paths`. A file in a package is named as if that were a folder."""
     results: list[list[FileReport]] = [[] for _ in paths]
     with opened(paths, everything=True) as inputs:
         for position, reports in zip(inputs.origins, scan(inputs.paths, chosen)):
             results[position] += reports
-            for report in reports if inputs.files else ():
-                report.relabel(inputs.label)
+            if inputs.files:
+                for report in reports:
+                    report.relabel(inputs.label)
     return results
 
 
@@ -110,16 +111,16 @@ def _destinations(args: argparse.Namespace, targets: Sequence[str]) -> list[str 
     return [settings.path(default, name, arch, index) for index, name in enumerate(names)]
 
 
-def _check_selection(reports: list[FileReport], chosen: Options, console: Console) -> None:
+def _check_selection(reports: list[FileReport], chosen: ScanOptions, console: Console) -> None:
     objects = [found for report in reports for found in report.objects]
     for missing in sorted(set(chosen.objects) - {found.id for found in objects}):
         raise KpackError(f"no object has the id {shown(missing)}; `scan --json` lists the ids")
     for target in chosen.targets:
-        if not any(map(Options(targets=[target]).selects, objects)):
+        if not any(map(ScanOptions(targets=[target]).selects, objects)):
             console.warn(f"no object has the target {shown(target)}")
 
 
-def _print(reports: list[FileReport], chosen: Options, as_json: bool) -> None:
+def _print(reports: list[FileReport], chosen: ScanOptions, as_json: bool) -> None:
     if not as_json:
         print_tables(reports, chosen)
         return
@@ -136,7 +137,7 @@ def _print(reports: list[FileReport], chosen: Options, as_json: bool) -> None:
         ):
             print(f',\n "{key}": [', end="")
             for index, item in enumerate(items):
-                print("," * bool(index), json.dumps(item), sep="\n  ", end="")
+                print("," if index else "", json.dumps(item), sep="\n  ", end="")
             print("]", end="")
-        print("}" + "," * (number < len(reports)))
+        print("}," if number < len(reports) else "}")
     print("]}")

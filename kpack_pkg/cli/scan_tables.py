@@ -6,13 +6,13 @@ from typing import Any
 
 from kpack_pkg.cli.console import counted, print_table, size
 from kpack_pkg.errors import shown
-from kpack_pkg.inventory.report import FileReport, Options
+from kpack_pkg.inventory.report import FileReport, ScanOptions
 from kpack_pkg.inventory.totals import savings, totals
 
 _BAR = 24
 
 
-def print_tables(reports: list[FileReport], options: Options) -> None:
+def print_tables(reports: list[FileReport], options: ScanOptions) -> None:
     for report in reports:
         print(f"{shown(report.path)}: {report.format}, {size(report.size)}")
         _print_totals([report], options)
@@ -39,7 +39,7 @@ def print_tables(reports: list[FileReport], options: Options) -> None:
     _print_savings(reports)
 
 
-def _print_totals(reports: list[FileReport], options: Options) -> None:
+def _print_totals(reports: list[FileReport], options: ScanOptions) -> None:
     selected = {
         found.target or "-"
         for report in reports

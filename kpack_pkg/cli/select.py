@@ -60,9 +60,10 @@ def run(args: argparse.Namespace, console: Console) -> int:
     if args.output_file and args.manager == managers.DNF:
         raise UsageError("-o writes a Debian package; with dnf, the selectors are the choice")
     manager = managers.APT if args.output_file else args.manager or managers.own_manager()
+    options = ["-y"] if args.yes else []
     with tempfile.TemporaryDirectory(prefix="kpack-") as scratch:
         if manager == managers.DNF:
-            commands = dnf.commands(processors, ["-y"] * args.yes)
+            commands = dnf.commands(processors, options)
         else:
             from kpack_pkg.distro.machine import apt  # python-debian is not there on RPM systems
 
@@ -70,7 +71,8 @@ def run(args: argparse.Namespace, console: Console) -> int:
                 if not args.dry_run:
                     apt.write_selection(args.output_file, processors)
                 return 0
-            options = ["-y"] * args.yes + ["--simulate"] * args.dry_run
+            if args.dry_run:
+                options.append("--simulate")
             commands = apt.commands(processors, scratch, options, console)
         for command in commands:
             print(shlex.join(command), flush=True)

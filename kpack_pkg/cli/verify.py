@@ -6,8 +6,8 @@ import argparse
 
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, counted
-from kpack_pkg.cli.inputs import Inputs, opened
 from kpack_pkg.distro.finished import Finished
+from kpack_pkg.distro.inputs import Inputs, opened
 from kpack_pkg.errors import KpackError, UsageError, shown
 from kpack_pkg.ops.verify import Audit, verify
 from kpack_pkg.targets import sort_names

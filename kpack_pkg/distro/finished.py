@@ -4,37 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from kpack_pkg.distro import names
+from kpack_pkg.distro.package import Package, Wanted
 from kpack_pkg.distro.packages import PackageSet
 from kpack_pkg.errors import shown
-from kpack_pkg.fs.tree import Listing
 from kpack_pkg.hip.bridge import SONAME
-from kpack_pkg.ops.verify import Audit, Checked
+from kpack_pkg.ops.verify import Audit, CheckedBinary
 from kpack_pkg.reporter import Reporter
-
-
-class Wanted(NamedTuple):
-    name: str
-    exact: str | None = None  # the one version that will do, if only one will
-
-
-class Package(NamedTuple):
-    name: str
-    version: str
-    requires: Sequence[Sequence[Wanted]]  # each with its alternatives, the default first
-    provides: Collection[Wanted]
-    root: str
-    listing: Listing
-    exact_form: str  # how this format asks for a package at the exact version
-    bridge_cure: str
-    architecture: str
-    choices: Mapping[str, str]  # of a host: processor -> the package that selecting it brings
-
-    @property
-    def paths(self) -> set[str]:
-        return {*self.listing.files, *self.listing.symlinks}
 
 
 class Finished:
@@ -52,7 +29,7 @@ class Finished:
             self.audit.add_files(package.root, package.listing.files, f"{package.name}: ")
         self.audit.check_readers()
 
-    def holder(self, binary: Checked) -> Package:
+    def holder(self, binary: CheckedBinary) -> Package:
         return self._by_root[binary.root]
 
     def faults(self, left_alone: Collection[str] = ()) -> Iterator[str]:
@@ -69,7 +46,7 @@ class Finished:
         for binary in binaries:
             yield from self._relation_faults(binary)
 
-    def _relation_faults(self, binary: Checked) -> Iterator[str]:
+    def _relation_faults(self, binary: CheckedBinary) -> Iterator[str]:
         holder = self.holder(binary)
         brought = self.brought_by(holder)
         roots = tuple(os.path.join(os.path.abspath(package.root), "") for package in brought)
@@ -81,7 +58,7 @@ class Finished:
                 break
         yield from self.bridge_faults(binary)
 
-    def bridge_faults(self, binary: Checked) -> Iterator[str]:
+    def bridge_faults(self, binary: CheckedBinary) -> Iterator[str]:
         holder = self.holder(binary)
         brought = self.brought_by(holder)
         needs = (item.name for p in brought for (item, *others) in p.requires if not others)
@@ -128,13 +105,15 @@ class Finished:
                             cure = cures[kind].format(folder=f"/{os.path.dirname(path)}")
                             taken = f"{name} would take /{shown(path)}"
                             yield f"{taken}, which belongs to {rightful}; {cure}"
+        if partial:
+            return
         used = {
             os.path.basename(location.path)
             for binary in self.audit.checked
             for location, archive in binary.reach.archives.items()
             if binary.marker.kernel_name in archive.binaries
         }
-        for device in expected.devices.values() if not partial else ():
+        for device in expected.devices.values():
             for path in device.archives:
                 if os.path.basename(path) not in used:
                     yield (

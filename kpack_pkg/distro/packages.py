@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, Callable, NamedTuple
+from typing import Callable, NamedTuple
 
 from kpack_pkg import gpus
 from kpack_pkg.distro import names
 from kpack_pkg.errors import KpackError, shown
 from kpack_pkg.groups import ALL, Grouping
-from kpack_pkg.ops.offload.devices import Device
-from kpack_pkg.ops.offload.plan import Plan
+from kpack_pkg.store.devices import Device
 from kpack_pkg.targets import sort_names
 
 
@@ -20,7 +19,7 @@ class DevicePackage(NamedTuple):
     archives: Sequence[str]
     loose: Sequence[str]
     needs: Mapping[str, str]  # the suffix of a package with more of its files -> one such file
-    lends: Mapping[str, str]  # a processor with no package -> its link to a file here
+    aliases: Mapping[str, str]  # a processor with no package -> its link to a file here
     serves: Sequence[str]  # every processor for which this is the package to install
 
     @property
@@ -48,24 +47,9 @@ class PackageSet(NamedTuple):
     def processors(self) -> tuple[str, ...]:
         return sort_names(name for device in self.devices.values() for name in device.processors)
 
-    def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "devices": [item._asdict() for item in self.devices.values()]}
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> PackageSet:
-        devices = {item["suffix"]: DevicePackage(**item) for item in fields["devices"]}
-        return cls(**{**fields, "devices": devices})
-
-
-def found_packages(plan: Plan, runtime: str | None) -> PackageSet:
-    request = plan.request
-    left_alone = [
-        path
-        for path, seen in plan.survey.glances.items()
-        if seen.marker and not request.selection.selects(path)
-    ]
-    devices = _grouped(plan.devices, request.grouping, request.generics)
-    return PackageSet(request.name, devices, runtime, plan.uses_bridge, left_alone)
+    @property
+    def loose(self) -> list[str]:
+        return [path for device in self.devices.values() for path in device.loose]
 
 
 def promised_packages(
@@ -76,12 +60,13 @@ def promised_packages(
     def device(name: str) -> Device:
         others = [gpus.chip_of(name), *([gpus.GENERIC_OF.get(name, "")] if with_generic else [])]
         needs = {other: "" for other in others if other != name and other in processors}
-        return Device(name, None, (), (), "", needs, {})
+        return Device(name, needs=needs)
 
-    return PackageSet(host, _grouped({name: device(name) for name in processors}, grouping, {}))
+    devices = {name: device(name) for name in processors}
+    return PackageSet(host, device_packages(devices, grouping, {}))
 
 
-def _grouped(
+def device_packages(
     devices: Mapping[str, Device], grouping: Grouping, generics: Mapping[str, str]
 ) -> dict[str, DevicePackage]:
     members: dict[str, list[Device]] = {}
@@ -92,16 +77,18 @@ def _grouped(
     for suffix, own in members.items():
         processors = {device.processor: device.first_user for device in own}
         needs = {grouping.suffix(name): why for device in own for name, why in device.needs.items()}
-        lends = {name: link for device in own for name, link in device.lends.items()}
+        aliases = {name: link for device in own for name, link in device.aliases.items()}
         family = (name for name, generic in generic_of.items() if generic in processors)
         packages[suffix] = DevicePackage(
-            suffix,
-            processors,
-            [device.archive for device in own if device.archive],
-            sorted(path for device in own for path in device.loose),
-            {other: why for other, why in needs.items() if other != suffix},
-            lends,
-            sort_names([*processors, *lends, *(name for name in family if name not in devices)]),
+            suffix=suffix,
+            processors=processors,
+            archives=[device.archive for device in own if device.archive],
+            loose=sorted(path for device in own for path in device.loose),
+            needs={other: why for other, why in needs.items() if other != suffix},
+            aliases=aliases,
+            serves=sort_names(
+                [*processors, *aliases, *(name for name in family if name not in devices)]
+            ),
         )
     return packages
 
@@ -120,7 +107,7 @@ def check_declared(
     found: PackageSet, declared: Declared, may_be_empty: Callable[[str], bool] = lambda _: False
 ) -> list[str]:
     """Raise unless the code and the declared packages match. Return those that get no code."""
-    for suffix in [*found.devices, ALL] if found.devices else ():
+    for suffix in sorted(found.suffixes, key=lambda suffix: suffix == ALL):
         device = found.devices.get(suffix) or next(iter(found.devices.values()))
         for processor, user in device.processors.items():
             is_listed = declared.processors is None or processor in declared.processors

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from typing import IO
 
 from kpack_pkg.distro import tools
-from kpack_pkg.distro.finished import Package
 from kpack_pkg.distro.kinds import package_kind
+from kpack_pkg.distro.package import Package
 from kpack_pkg.elf.headers import MAGIC as ELF_MAGIC
 from kpack_pkg.errors import FormatError, blame, shown
 from kpack_pkg.formats.archive import MAGIC as ARCHIVE_MAGIC

@@ -68,12 +68,12 @@ class Draft:
         self.page = image.page_size
         self.loads = [
             Load(
-                load.p_vaddr,
-                load.p_vaddr + load.p_filesz,
-                load.p_vaddr + load.p_memsz,
-                load.p_flags,
-                max(load.p_align, self.page),
-                load.p_paddr - load.p_vaddr,
+                start=load.p_vaddr,
+                file_end=load.p_vaddr + load.p_filesz,
+                end=load.p_vaddr + load.p_memsz,
+                flags=load.p_flags,
+                align=max(load.p_align, self.page),
+                physical_shift=load.p_paddr - load.p_vaddr,
             )
             for load in sorted(image.loads, key=lambda load: load.p_vaddr)
             if load.p_memsz

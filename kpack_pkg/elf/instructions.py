@@ -176,9 +176,11 @@ def _aarch64(image: Image, code: bytes, base: int) -> Iterator[Use]:
 
 def _ppc64(image: Image, code: bytes, base: int) -> Iterator[Use]:
     got = image.find(".got")
-    for at in _aligned(range(0x3C, 0x40), code) if got else ():
+    if got is None:
+        return
+    for at in _aligned(range(0x3C, 0x40), code):
         first, *rest = _words(code, at)
-        if got is None or first >> 16 & 31 != 2:  # addis from r2, the TOC pointer
+        if first >> 16 & 31 != 2:  # addis from r2, the TOC pointer
             continue
         high = got.header.sh_addr + _TOC_BIAS + (_signed(first, 16) << 16)
         for word in (word for word in rest if word >> 16 & 31 == first >> 21 & 31):

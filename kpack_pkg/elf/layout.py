@@ -1,6 +1,18 @@
 """Decide a binary's final layout. Nothing here writes, or reads more than headers and tables.
 
-The terms are in the glossary of docs/architecture.md, and the rules in docs/elf-layout.md.
+docs/elf-layout.md has the rules. The passes work on a *draft* of the address space, in which a
+*part* is a section and a *load* is a segment. They use these words:
+
+    hole          the addresses that the device code leaves free
+    annex         an added last segment, for what does not fit in the hole
+    headroom      room for the program header table to grow
+    loader table  a section that the dynamic linker finds through a tag, such as .gnu.hash
+    slide         to move a section up a little, keeping its order
+    evict         to take a loader table out of its place, to make room
+    unplaced      evicted, grown or replaced, and still without an address
+    pinned        unable to move, because something refers to it
+    anchored      said of a non-PIE program's .dynstr, which stays in place for patchelf's sake
+    trailer       bytes that were appended to the file
 """
 
 from __future__ import annotations

@@ -124,7 +124,9 @@ class _Placement:
         )
         shifts = {p.origin.number: p.shift for p in self.order if p.shift and not p.is_replaced}
         replaced = {p.origin.number: range(p.start, p.end) for p in self.order if p.is_replaced}
-        return Layout(size, pieces, self.numbers, shifts, replaced)
+        return Layout(
+            size=size, pieces=pieces, numbers=self.numbers, shifts=shifts, replaced=replaced
+        )
 
     def _part(self, old_number: int) -> Part:
         return self.order[self.numbers[old_number]]
@@ -176,14 +178,14 @@ class _Placement:
     def _segments(self) -> list[Segment]:
         loads = [
             Segment(
-                c.PT_LOAD,
-                load.flags,
-                offset,
-                load.start,
-                max(load.start + load.physical_shift, 0),
-                load.file_end - load.start,
-                load.end - load.start,
-                load.align,
+                p_type=c.PT_LOAD,
+                p_flags=load.flags,
+                p_offset=offset,
+                p_vaddr=load.start,
+                p_paddr=max(load.start + load.physical_shift, 0),
+                p_filesz=load.file_end - load.start,
+                p_memsz=load.end - load.start,
+                p_align=load.align,
             )
             for load, offset in self.load_offsets.items()
         ]

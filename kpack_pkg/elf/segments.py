@@ -164,4 +164,13 @@ def add_annex(draft: Draft) -> None:
     first = draft.unplaced[0]
     # The same place in its page as the end of the file so far: then no padding is needed.
     end = draft.place(draft.unplaced, c.align_up(last.end, align) + last.file_end % align)
-    draft.loads.append(Load(first.start, end, end, c.PF_R, align, last.physical_shift))
+    draft.loads.append(
+        Load(
+            start=first.start,
+            file_end=end,
+            end=end,
+            flags=c.PF_R,
+            align=align,
+            physical_shift=last.physical_shift,
+        )
+    )

@@ -30,7 +30,7 @@ _LARGE_KEYS = ("toc", "blobs", "code_digests", "row_checksums")
 T = TypeVar("T")
 
 
-class Kernel(NamedTuple):
+class Row(NamedTuple):
     """One row of the table of contents."""
 
     key: str
@@ -82,7 +82,7 @@ class Archive:
     def _required(self, key: str) -> memoryview:
         return expect(self._raw.get(key), memoryview, key)
 
-    def _read_toc(self, region: Region) -> dict[str, dict[str, Kernel]]:
+    def _read_toc(self, region: Region) -> dict[str, dict[str, Row]]:
         toc, rows = {}, 0
         for key, data in pairs(self._required("toc"), "the toc"):
             entries = expect(unpack_small(data, "a row of the toc"), dict, "a row of the toc")
@@ -92,24 +92,25 @@ class Archive:
                     f"the toc is past the limit of {limits.PACKED_ITEMS} keys and rows"
                 )
             toc[expect(key, str, "a key of the toc")] = {
-                target: self._kernel(region, key, target, entry)
-                for target, entry in entries.items()
+                target: self._row(region, key, target, entry) for target, entry in entries.items()
             }
         return toc
 
     def _by_binary(self, key: str, kind: type[T]) -> dict[str, T]:
+        if key not in self._raw:
+            return {}
         return {
             expect(name, str, f"a name in {key}"): expect(unpack_small(data, key), kind, key)
-            for name, data in (pairs(self._raw[key], key) if key in self._raw else ())
+            for name, data in pairs(self._raw[key], key)
         }
 
-    def _kernel(self, region: Region, key: str, target: object, entry: object) -> Kernel:
+    def _row(self, region: Region, key: str, target: object, entry: object) -> Row:
         fields = expect(entry, dict, "an entry of the toc")
         ordinal = expect(fields.get("ordinal"), int, "an entry's ordinal")
         size = fields.get("original_size")
         if size is None and self.compression == "none":  # the loader needs none here
             size = self.blob(region, ordinal).size
-        return Kernel(
+        return Row(
             key,
             sys.intern(expect(target, str, "a target of the toc")),
             ordinal,
@@ -122,15 +123,15 @@ class Archive:
             key: unpack_small(row, "the toc") for key, row in pairs(self._raw["toc"], "the toc")
         }
 
-    def get(self, key: str, target: str) -> Kernel | None:
+    def get(self, key: str, target: str) -> Row | None:
         return self.toc[key].get(target) if key in self.toc else None
 
-    def rows(self) -> list[Kernel]:
+    def rows(self) -> list[Row]:
         rows = (row for entries in self.toc.values() for row in entries.values())
         return sorted(rows, key=lambda row: (split_key(row.key), row.target))
 
     @cached_property
-    def binaries(self) -> dict[str, list[Kernel]]:
+    def binaries(self) -> dict[str, list[Row]]:
         return by_binary(self.rows())
 
     @cached_property
@@ -195,14 +196,12 @@ class Archive:
             at += length
         return blobs
 
-    def stream(self, region: Region, kernel: Kernel) -> Iterator[bytes]:
+    def stream(self, region: Region, row: Row) -> Iterator[bytes]:
         """Yield a code object. A bad checksum raises after the last chunk."""
-        yield from stream_object(
-            region, self.compression, self.blob(region, kernel.ordinal), kernel.size
-        )
+        yield from stream_object(region, self.compression, self.blob(region, row.ordinal), row.size)
 
-    def find(self, binary: str, target: str) -> Kernel:
-        """Look a kernel up as a person would name it, or raise and list what is there."""
+    def find(self, binary: str, target: str) -> Row:
+        """Look a row up as a person would name it, or raise and list what is there."""
         names = [binary, binary[2:]] if binary.startswith("./") else [binary]
         keys = [name for name in names if name in self.toc][:1] or [
             key for key in self.toc if split_key(key)[0] in names or key == f"./{binary}"
@@ -219,14 +218,14 @@ class Archive:
         return self.toc[keys[0]][target]
 
 
-def by_binary(rows: Iterable[Kernel]) -> dict[str, list[Kernel]]:
-    found: dict[str, list[Kernel]] = {}
+def by_binary(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    found: dict[str, list[Row]] = {}
     for row in rows:
         found.setdefault(split_key(row.key)[0], []).append(row)
     return found
 
 
-def row_checksum(rows: Iterable[Kernel], blobs: Sequence[Blob]) -> int:
+def row_checksum(rows: Iterable[Row], blobs: Sequence[Blob]) -> int:
     """It lets a reader trust one binary's rows without hashing their code."""
     total = 0
     for row in rows:

@@ -15,7 +15,7 @@ from kpack_pkg.formats.archive import (
     SCHEMES,
     VERSION,
     Blob,
-    Kernel,
+    Row,
     by_binary,
     row_checksum,
 )
@@ -68,14 +68,14 @@ class ArchiveWriter:
         group: str,
         family: str,
         targets: Iterable[str],
-        kernels: Sequence[Kernel],
+        rows: Sequence[Row],
         digests: Mapping[str, str],
     ) -> int:
         """Write the table of contents and the header, and return the archive's size."""
         toc: dict[str, dict[str, Any]] = {}
-        for kernel in kernels:
-            entry = {"type": "hsaco", "ordinal": kernel.ordinal, "original_size": kernel.size}
-            toc.setdefault(kernel.key, {})[kernel.target] = entry
+        for row in rows:
+            entry = {"type": "hsaco", "ordinal": row.ordinal, "original_size": row.size}
+            toc.setdefault(row.key, {})[row.target] = entry
         fields: dict[str, Any] = {
             "format_version": VERSION,
             "group_name": group,
@@ -91,7 +91,7 @@ class ArchiveWriter:
             fields["blobs"] = [blob._asdict() for blob in self.blobs]
         fields["code_digests"] = dict(digests)
         fields["row_checksums"] = {
-            name: row_checksum(rows, self.blobs) for name, rows in by_binary(kernels).items()
+            name: row_checksum(rows, self.blobs) for name, rows in by_binary(rows).items()
         }
         write_at(self._fd, 0, [HEADER.pack(MAGIC, VERSION, self._end)])
         return write_at(self._fd, self._end, [pack(fields)])

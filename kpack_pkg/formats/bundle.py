@@ -107,7 +107,9 @@ def read_table(rest: Region, offset: int, envelope: ccob.Envelope | None) -> Bun
     entries, table_size = _read_entries(chunks)
     ends = (e.offset + e.size for e in entries if e.size and e.offset + e.size <= rest.size)
     size = envelope.size if envelope else max([table_size, *ends])
-    return Bundle(offset, size, entries, envelope, table_size)
+    return Bundle(
+        offset=offset, size=size, entries=entries, envelope=envelope, table_size=table_size
+    )
 
 
 def walk(region: Region, read: Callable[[int, Region], int]) -> None:

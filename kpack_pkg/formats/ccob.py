@@ -71,4 +71,11 @@ def read_envelope(region: Region) -> Envelope:
     if size <= header_size:
         raise FormatError(f"damaged: {what} is no longer than its header")
     region.sub(0, size, what)
-    return Envelope(version, method, header_size, size, raw_size, digest)
+    return Envelope(
+        version=version,
+        method=method,
+        header_size=header_size,
+        size=size,
+        raw_size=raw_size,
+        digest=digest,
+    )

@@ -18,7 +18,7 @@ _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 _LZ4_MOST_GROWTH = 255
 
 
-class Entry(NamedTuple):
+class CudaEntry(NamedTuple):
     kind: str | None
     target: str
     offset: int  # of the payload, in the container
@@ -42,7 +42,7 @@ def container_extent(region: Region) -> range:
     return range(header_size, header_size + size)
 
 
-def read_entry(container: Region, at: int) -> Entry:
+def read_entry(container: Region, at: int) -> CudaEntry:
     what = "an entry of a CUDA fatbin"
     kind, header_size, padded, packed, sm, flags, raw_size = container.unpack(_ENTRY, at, what)
     compression = next((name for bit, name in _CODECS.items() if flags & bit), "none")
@@ -53,7 +53,15 @@ def read_entry(container: Region, at: int) -> Entry:
     size, raw_size = (padded, padded) if compression == "none" else (packed, raw_size)
     suffix = next((name for bit, name in _SUFFIXES.items() if flags & bit), "")
     target = f"sm_{sm}{suffix}"
-    return Entry(_KINDS.get(kind), target, start, size, compression, raw_size, start + padded)
+    return CudaEntry(
+        kind=_KINDS.get(kind),
+        target=target,
+        offset=start,
+        size=size,
+        compression=compression,
+        raw_size=raw_size,
+        end=start + padded,
+    )
 
 
 def _lz4(stored: Region, raw_size: int) -> bytes:

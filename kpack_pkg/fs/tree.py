@@ -52,7 +52,7 @@ class Listing(NamedTuple):
     scratch: list[str]  # what an interrupted run left
 
 
-def list_tree(root: str, skip: str | None = None) -> Listing:
+def list_tree(root: str, skip: tuple[str, ...] = ()) -> Listing:
     """Paths relative to `root`, sorted. Folders whose path starts with `skip` are left out."""
     listing = Listing([], [], [])
     pending = [""]
@@ -68,7 +68,7 @@ def list_tree(root: str, skip: str | None = None) -> Listing:
                     listing.files.append(path)
                 elif entry.is_symlink():
                     listing.symlinks.append(path)
-                elif entry.is_dir() and not (skip and entry.path.startswith(skip)):
+                elif entry.is_dir() and not f"{entry.path}/".startswith(skip):
                     pending.append(path + "/")
     for paths in listing:
         paths.sort()

@@ -15,7 +15,7 @@ from kpack_pkg.targets import Target
 class FatCode(NamedTuple):
     start: int  # the file offset that the bundles' offsets count from
     bundles: tuple[Bundle, ...]  # per wrapper
-    orphans: int  # bundles that no wrapper points at
+    unused: int  # bundles that no wrapper points at
 
 
 def read_fat_code(image: Image, wrappers: Sequence[Wrapper]) -> FatCode:
@@ -30,8 +30,8 @@ def read_fat_code(image: Image, wrappers: Sequence[Wrapper]) -> FatCode:
                 "where no bundle starts"
             )
     used = [wrapper.target for wrapper in wrappers]
-    orphans = len(bundles) - len(set(used))
-    return FatCode(fatbin.header.sh_offset, tuple(map(bundles.__getitem__, used)), orphans)
+    unused = len(bundles) - len(set(used))
+    return FatCode(fatbin.header.sh_offset, tuple(map(bundles.__getitem__, used)), unused)
 
 
 def gpu_entries(bundle: Bundle) -> dict[Target, Entry]:

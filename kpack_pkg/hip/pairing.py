@@ -24,12 +24,12 @@ _LISTED = 5
 K = TypeVar("K", bound=Hashable)
 
 
-class Symbols(NamedTuple):
+class DefinedSymbols(NamedTuple):
     sizes: Mapping[bytes, int]  # each variable's; -1 for a kernel
     is_shared: bool  # all are weak, as templates are, so any copy of them is as good as another
 
 
-def defined_symbols(code: Image) -> Symbols:
+def defined_symbols(code: Image) -> DefinedSymbols:
     sizes, is_shared = {}, True
     for table in code.of_type(c.SHT_DYNSYM):
         names = code.table(code.linked(table))
@@ -40,7 +40,7 @@ def defined_symbols(code: Image) -> Symbols:
                 if name.endswith(b".kd"):  # a kernel's descriptor
                     name, size = name[:-3], -1
                 sizes[name] = size
-    return Symbols(sizes, is_shared)
+    return DefinedSymbols(sizes, is_shared)
 
 
 class HostNames:
@@ -65,7 +65,7 @@ class Unit(NamedTuple):
     is_shared: bool
 
 
-def unit_of(objects: Sequence[Symbols], names: HostNames) -> Unit:
+def unit_of(objects: Sequence[DefinedSymbols], names: HostNames) -> Unit:
     sizes = {name: size for found in objects for name, size in found.sizes.items()}
     signature = frozenset(item for item in sizes.items() if item[0] in names)
     others = frozenset(sizes.keys() - {name for name, _ in signature})

@@ -14,13 +14,13 @@ REGISTER = "__hipRegisterFatBinary"
 _BUNDLE = "__hip_fatbin"
 
 
-class Found(NamedTuple):
+class DynamicSymbol(NamedTuple):
     name: str
     number: int  # in the dynamic symbol table
     section: int  # 0 if another file defines it
 
 
-def find_symbols(image: Image, prefix: str) -> Iterator[Found]:
+def find_symbols(image: Image, prefix: str) -> Iterator[DynamicSymbol]:
     wanted = prefix.encode()
     for table in image.of_type(c.SHT_DYNSYM)[:1]:
         if not image.content(image.linked(table)).contains(wanted):
@@ -28,7 +28,7 @@ def find_symbols(image: Image, prefix: str) -> Iterator[Found]:
         names = image.table(image.linked(table))
         for number, (name, _, _, section, _, _) in enumerate(image.symbols(table)):
             if names.startswith(wanted, name):
-                yield Found(string_at(names, name), number, section)
+                yield DynamicSymbol(string_at(names, name), number, section)
 
 
 def is_bundle_symbol(name: str) -> bool:

@@ -49,7 +49,13 @@ def stored_wrappers(image: Image) -> Iterator[Wrapper]:
                     f"the wrapper at {address:#x} has the unknown magic {magic:#x} "
                     f"or version {version}"
                 )
-            yield Wrapper(address, section.header.sh_offset + at, magic, target, spare)
+            yield Wrapper(
+                address=address,
+                offset=section.header.sh_offset + at,
+                magic=magic,
+                target=target,
+                spare=spare,
+            )
             at = content.skip_zeros(at + WRAPPER_SIZE)
 
 

@@ -44,30 +44,30 @@ NAMED_ONLY = ("llvm-bitcode", "spirv")
 _CUDA_ENTRY_POINT = 0x10  # in st_other
 
 
-class Content(NamedTuple):
+class Identified(NamedTuple):
     kind: str
     target: str | None = None  # as the content itself states it
 
 
-def identify(region: Region) -> Content:
+def identify(region: Region) -> Identified:
     head = region.peek(64)
     for magic, kind in (*CONTAINERS.items(), *_OTHERS.items()):
         if head.startswith(magic):
-            return Content(kind)
+            return Identified(kind)
     if headers.is_elf(head):
         machine = int.from_bytes(head[18:20], "little")
         if machine == c.EM_AMDGPU:
             target = amdgpu_target.payload_target(head)
-            return Content("amdgpu", str(target) if target else None)
+            return Identified("amdgpu", str(target) if target else None)
         if machine == c.EM_CUDA:
             flags = head[48:52] if head[4] == 2 else head[36:40]
-            return Content("cubin", cuda.cubin_target(head[8], int.from_bytes(flags, "little")))
-        return Content("elf")
+            return Identified("cubin", cuda.cubin_target(head[8], int.from_bytes(flags, "little")))
+        return Identified("elf")
     if pe.is_pe(region):
-        return Content("pe")
+        return Identified("pe")
     if ptx.may_start(head) and (sm := ptx.target(region.peek(ptx.HEAD_SIZE))):
-        return Content("ptx", sm)
-    return Content("unknown")
+        return Identified("ptx", sm)
+    return Identified("unknown")
 
 
 class Decoded(NamedTuple):

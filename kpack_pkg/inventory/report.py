@@ -16,7 +16,7 @@ DAMAGED = ("malformed", "capacity")
 QUICK_BYTES = 64 * limits.MIB
 
 
-class Options(NamedTuple):
+class ScanOptions(NamedTuple):
     kernels: bool = False
     targets: Sequence[str] = ()
     objects: Sequence[str] = ()
@@ -25,7 +25,7 @@ class Options(NamedTuple):
     max_objects: int = 1_000_000
     max_kernels: int = 2_000_000
 
-    def selects(self, found: Found) -> bool:
+    def selects(self, found: ScannedObject) -> bool:
         target = found.target or ""
         return (
             not self.targets or target in self.targets or target.split(":")[0] in self.targets
@@ -33,7 +33,7 @@ class Options(NamedTuple):
 
 
 @dataclass
-class Found:
+class ScannedObject:
     id: str
     parent: str
     kind: str
@@ -58,11 +58,11 @@ class FileReport:
     sha256: str | None = None
     format: str = "unknown"
     discovery: str = "complete"
-    objects: list[Found] = field(default_factory=list)
+    objects: list[ScannedObject] = field(default_factory=list)
     kernels: list[dict[str, Any]] = field(default_factory=list)
     limitations: list[str] = field(default_factory=list)
 
-    def mark(self, found: Found, inspection: str, detail: str) -> None:
+    def mark(self, found: ScannedObject, inspection: str, detail: str) -> None:
         found.inspection, found.detail = inspection, detail
         self.limitations.append(f"object {found.id}: {detail}")
         if inspection in DAMAGED:
@@ -80,7 +80,7 @@ class FileReport:
                     row["archive"] = label(row["archive"])
 
     @contextmanager
-    def inspecting(self, found: Found) -> Iterator[None]:
+    def inspecting(self, found: ScannedObject) -> Iterator[None]:
         """An error in the block marks this object, and goes no further."""
         try:
             yield

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from kpack_pkg.errors import KpackError, blame
 from kpack_pkg.fs.region import open_region, sha256
 from kpack_pkg.fs.tree import list_tree
-from kpack_pkg.inventory.report import QUICK_BYTES, FileReport, Options
+from kpack_pkg.inventory.report import QUICK_BYTES, FileReport, ScanOptions
 from kpack_pkg.inventory.walker import Walker
 from kpack_pkg.store.loader import Loader
 
 
-def scan(paths: Sequence[str], options: Options) -> list[list[FileReport]]:
+def scan(paths: Sequence[str], options: ScanOptions) -> list[list[FileReport]]:
     """The reports for each of `paths`. Of a folder, only the files with something to report."""
     for path in paths:
         with blame(path):
@@ -45,7 +45,9 @@ def _files(path: str, folders: list[str], system: Loader) -> Iterator[tuple[str,
         yield os.path.join(path, name), name, loader
 
 
-def _scan_file(path: str, options: Options, binary: str, loader: Loader, named: bool) -> FileReport:
+def _scan_file(
+    path: str, options: ScanOptions, binary: str, loader: Loader, named: bool
+) -> FileReport:
     report = FileReport(path)
     try:
         region = open_region(path)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from kpack_pkg.gpus import GENERIC_OF
 from kpack_pkg.inventory.code_objects import DECODED, NAMED_ONLY
-from kpack_pkg.inventory.report import FileReport, Found
+from kpack_pkg.inventory.report import FileReport, ScannedObject
 from kpack_pkg.targets import sort_names
 
 
@@ -20,7 +20,7 @@ class Total:
     stored: float = 0  # inside a compressed bundle, in proportion
 
 
-def _code(report: FileReport) -> Iterator[tuple[Found, float]]:
+def _code(report: FileReport) -> Iterator[tuple[ScannedObject, float]]:
     ratios: dict[str, float] = {}
     seen = set()
     for found in report.objects:

@@ -12,13 +12,13 @@ from kpack_pkg import limits
 from kpack_pkg.elf.image import Image
 from kpack_pkg.errors import FormatError, KpackError, LimitError, UnsupportedError
 from kpack_pkg.formats import ar, bundle, cuda, llvm_offload, pe
-from kpack_pkg.formats.archive import Archive, Kernel
+from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.fs.region import CHUNK, Region, collect, sha256
 from kpack_pkg.hip.wrappers import FATBIN_SECTION, MARKER_SECTION
 from kpack_pkg.inventory import code_objects
 from kpack_pkg.inventory.code_objects import CONTAINERS, DECODED, NAMED_ONLY, identify
 from kpack_pkg.inventory.markers import describe_marker
-from kpack_pkg.inventory.report import FILE, QUICK_BYTES, FileReport, Found, Options
+from kpack_pkg.inventory.report import FILE, QUICK_BYTES, FileReport, ScannedObject, ScanOptions
 from kpack_pkg.store.loader import Loader
 
 _SECTIONS = (
@@ -34,7 +34,9 @@ class _ReportFull(Exception):
 
 
 class Walker:
-    def __init__(self, report: FileReport, options: Options, binary: str, loader: Loader) -> None:
+    def __init__(
+        self, report: FileReport, options: ScanOptions, binary: str, loader: Loader
+    ) -> None:
         self.report, self.options = report, options
         self.place = binary, loader  # for finding the archives of a marker
         self.children: Counter[str] = Counter()
@@ -61,13 +63,23 @@ class Walker:
         size: int,
         name: str | None = None,
         target: str | None = None,
-    ) -> Found:
+    ) -> ScannedObject:
         if len(self.report.objects) >= self.options.max_objects:
             raise _ReportFull("the report is full; raise --max-objects")
         number = self.children[parent]
         self.children[parent] += 1
         identity = str(number) if parent == FILE else f"{parent}.{number}"
-        found = Found(identity, parent, kind, name, target, offset, size, "none", size)
+        found = ScannedObject(
+            id=identity,
+            parent=parent,
+            kind=kind,
+            name=name,
+            target=target,
+            offset=offset,
+            size=size,
+            compression="none",
+            decoded_size=size,
+        )
         self.report.objects.append(found)
         return found
 
@@ -145,7 +157,7 @@ class Walker:
 
         bundle.walk(region, read)
 
-    def _bundle(self, found: Found, rest: Region, depth: int) -> None:
+    def _bundle(self, found: ScannedObject, rest: Region, depth: int) -> None:
         raw: Region | None = rest
         if envelope := bundle.envelope_of(rest):
             found.size, found.decoded_size = envelope.size, envelope.raw_size
@@ -175,7 +187,12 @@ class Walker:
             raise LimitError(f"it decodes to {decoded_size} bytes; raise --max-object-bytes")
 
     def _entry(
-        self, parent: Found, entry: bundle.Entry, table_size: int, raw: Region | None, depth: int
+        self,
+        parent: ScannedObject,
+        entry: bundle.Entry,
+        table_size: int,
+        raw: Region | None,
+        depth: int,
     ) -> None:
         kind = "amdgpu" if "amdgcn-" in entry.id else "spirv" if entry.is_spirv else "unknown"
         kind = "host" if entry.is_host else kind
@@ -188,7 +205,7 @@ class Walker:
             if entry.size and not entry.is_host:
                 self._payload(found, raw.sub(entry.offset, entry.size) if raw else None, depth)
 
-    def _fatbin(self, found: Found, rest: Region, depth: int) -> None:
+    def _fatbin(self, found: ScannedObject, rest: Region, depth: int) -> None:
         extent = cuda.container_extent(rest)
         container = rest.sub(0, min(extent.stop, rest.size))
         if extent.stop <= rest.size:
@@ -203,7 +220,7 @@ class Walker:
             self._leaf(child, partial(entry.raw, container, limits.IN_MEMORY_BYTES))
             at = entry.end
 
-    def _offload_binary(self, found: Found, rest: Region, depth: int) -> None:
+    def _offload_binary(self, found: ScannedObject, rest: Region, depth: int) -> None:
         found.size = found.decoded_size = llvm_offload.binary_size(rest)
         self._require_room(depth, 0)
         binary = rest.sub(0, found.size)
@@ -212,23 +229,23 @@ class Walker:
         with self.report.inspecting(child):
             self._payload(child, binary.sub(offset, size, "the image"), depth)
 
-    def _archive(self, found: Found, region: Region) -> None:
-        def load(kernel: Kernel) -> Region:
-            return collect(archive.stream(region, kernel), limits.IN_MEMORY_BYTES)
+    def _archive(self, found: ScannedObject, region: Region) -> None:
+        def load(row: Row) -> Region:
+            return collect(archive.stream(region, row), limits.IN_MEMORY_BYTES)
 
         with self.report.inspecting(found):
             archive = Archive(region)
             found.name = archive.group_name
             archive.blobs(region)
-            for kernel in archive.rows():
-                child = self._add(found.id, "amdgpu", 0, 0, kernel.key, kernel.target)
-                child.compression, child.decoded_size = archive.compression, kernel.size
+            for row in archive.rows():
+                child = self._add(found.id, "amdgpu", 0, 0, row.key, row.target)
+                child.compression, child.decoded_size = archive.compression, row.size
                 with self.report.inspecting(child):
-                    blob = archive.blob(region, kernel.ordinal)
+                    blob = archive.blob(region, row.ordinal)
                     child.offset, child.size = blob.offset, blob.size
-                    self._leaf(child, partial(load, kernel))
+                    self._leaf(child, partial(load, row))
 
-    def _payload(self, found: Found, region: Region | None, depth: int) -> None:
+    def _payload(self, found: ScannedObject, region: Region | None, depth: int) -> None:
         """`region` is None inside a compressed bundle that was not expanded."""
         if region is None:
             found.inspection = "not-selected"
@@ -254,7 +271,9 @@ class Walker:
             found.kind = kind
         self._leaf(found, lambda: region, labelled=label is not None)
 
-    def _leaf(self, found: Found, load: Callable[[], Region], labelled: bool = True) -> None:
+    def _leaf(
+        self, found: ScannedObject, load: Callable[[], Region], labelled: bool = True
+    ) -> None:
         report, options = self.report, self.options
         selected = options.kernels and options.selects(found)
         found.inspection = "unsupported" if found.kind in NAMED_ONLY else "not-selected"

@@ -97,9 +97,10 @@ class Doctor:
             return
         if image is None or binary is None:
             return
-        for gpu in self._targets if binary.faults else ():
-            self.binaries.append(
+        if binary.faults:
+            self.binaries += (
                 Diagnosis(str(gpu), Status.DAMAGED, location, detail=binary.faults[0])
+                for gpu in self._targets
             )
         if (marker := binary.marker) is None:
             return
@@ -113,7 +114,9 @@ class Doctor:
         runtime = self._runtime_fault(root, path, links_of(image), bridge.calls_bridge(image))
         for gpu in self._targets:
             status, processor = _code_for(gpu, marker, keys, reach)
-            found = Diagnosis(str(gpu), status, location, marker.package, processor)
+            found = Diagnosis(
+                gpu=str(gpu), status=status, path=location, host=marker.package, processor=processor
+            )
             if own := [f for f in faults if f.processor in (None, processor)]:
                 status = Status.OTHER_BUILD if own[0].is_other_build else Status.DAMAGED
                 found = found._replace(status=status, detail=own[0].text)
@@ -154,7 +157,9 @@ class Doctor:
                 else:
                     status = Status.NOT_BUILT
                 host, processor = (near.host, near.processor) if near else (None, gpu.processor)
-                yield Diagnosis(str(gpu), status, place, host, processor)
+                yield Diagnosis(
+                    gpu=str(gpu), status=status, path=place, host=host, processor=processor
+                )
 
     def _nearest(self, folder: str, gpu: str) -> Diagnosis | None:
         """A split library that is named after the folder's library: rocblas, miopen and so on."""

@@ -14,11 +14,12 @@ from kpack_pkg.elf.reread import reread
 from kpack_pkg.elf.rules import layout_faults
 from kpack_pkg.errors import KpackError, blame, shown
 from kpack_pkg.formats.amdgpu_target import HEAD_SIZE, contradicts, payload_target
-from kpack_pkg.formats.archive import Archive, Kernel
+from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.formats.marker import Marker
 from kpack_pkg.fs import tree
 from kpack_pkg.fs.locks import locked
 from kpack_pkg.fs.region import open_region
+from kpack_pkg.groups import is_group_name
 from kpack_pkg.hip.binary import State, classify
 from kpack_pkg.hip.bridge import bridge_faults, calls_bridge
 from kpack_pkg.hip.symbols import bundle_symbols
@@ -26,10 +27,10 @@ from kpack_pkg.parallel import thread_map
 from kpack_pkg.reporter import Reporter
 from kpack_pkg.store.identity import code_digest, inspect
 from kpack_pkg.store.loader import Loader, Reach
-from kpack_pkg.targets import parse_target, processors_among
+from kpack_pkg.targets import is_processor, parse_target
 
 
-class Checked(NamedTuple):
+class CheckedBinary(NamedTuple):
     """One name of a split binary."""
 
     root: str
@@ -46,7 +47,7 @@ class Audit:
     def __init__(self, roots: Sequence[str], reporter: Reporter) -> None:
         self.loader, self._reporter = Loader(roots), reporter
         self.findings: list[str] = []
-        self.checked: list[Checked] = []
+        self.checked: list[CheckedBinary] = []
         self.binaries = self.bridged = self.wrappers = self.code_objects = 0
         self._symbols: dict[str, str] = {}  # a split binary's bundle symbols -> its name
         self._readers: dict[str, str] = {}
@@ -85,7 +86,16 @@ class Audit:
             faults, absent = inspect(binary.marker, binary.indexes, reach)
             where = "" if path == file.path else f"as {shown(path)}: "
             yield from (where + fault.text for fault in faults)
-            self.checked.append(Checked(file.root, path, binary.marker, reach, absent, has_bridge))
+            self.checked.append(
+                CheckedBinary(
+                    root=file.root,
+                    path=path,
+                    marker=binary.marker,
+                    reach=reach,
+                    absent=absent,
+                    has_bridge=has_bridge,
+                )
+            )
 
     def check_readers(self) -> None:
         self.findings += (
@@ -116,14 +126,16 @@ class Audit:
             if read.fault:
                 self.findings.append(read.fault)
             hashes[path][row.ordinal] = read.sha256
-        for (path, name), archive in used.items() if not self.findings else ():
+        if self.findings:
+            return
+        for (path, name), archive in used.items():
             rows = archive.binaries.get(name, ())
             if name in archive.digests and code_digest(rows, hashes[path]) != archive.digests[name]:
                 self.findings.append(
                     f"{shown(path)}: its code for {shown(name)} does not match its digest"
                 )
 
-    def require_archives(self, items: Sequence[Checked], complete: bool, cure: str) -> None:
+    def require_archives(self, items: Sequence[CheckedBinary], complete: bool, cure: str) -> None:
         for item in items:
             if not any(item.reach):
                 places = ", ".join(map(shown, item.marker.search_paths))
@@ -141,7 +153,7 @@ def verify(
     roots = [root]
     for folder in device_trees:
         with blame(folder):  # it may be the folder that `offload -d` filled
-            names = processors_among(os.listdir(folder))
+            names = _device_trees(folder, root)
         roots += [folder, *(os.path.join(folder, name) for name in names)]
     with locked([root, *device_trees], reporter, shared=True):
         listing = tree.list_tree(root)
@@ -157,23 +169,33 @@ def verify(
     return audit
 
 
+def _device_trees(folder: str, root: str) -> list[str]:
+    """The names of the processors' and groups' trees in `folder`. It may be one such itself."""
+    return [
+        name
+        for name in sorted(os.listdir(folder))
+        if is_processor(name)
+        or (is_group_name(name) and not os.path.lexists(os.path.join(root, name)))
+    ]
+
+
 class _Read(NamedTuple):
     sha256: bytes = b""
     fault: str | None = None
     warning: str | None = None
 
 
-def _read(item: tuple[str, Archive, Kernel]) -> _Read:
-    path, archive, kernel = item
-    name = f"{shown(path)}: {shown(kernel.key)} for {shown(kernel.target)}"
+def _read(item: tuple[str, Archive, Row]) -> _Read:
+    path, archive, row = item
+    name = f"{shown(path)}: {shown(row.key)} for {shown(row.target)}"
     head, digest = b"", hashlib.sha256()
     try:
         with blame(name):
-            for chunk in archive.stream(open_region(path), kernel):
+            for chunk in archive.stream(open_region(path), row):
                 head = head or chunk[:HEAD_SIZE]
                 digest.update(chunk)
     except KpackError as error:
         return _Read(fault=str(error))
     own = payload_target(head)
-    conflict = contradicts(parse_target(kernel.target), own)
+    conflict = contradicts(parse_target(row.target), own)
     return _Read(digest.digest(), warning=f"{name} was compiled for {own}" if conflict else None)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kpack_pkg import limits
 from kpack_pkg.errors import LimitError, shown
-from kpack_pkg.formats.archive import Kernel
+from kpack_pkg.formats.archive import Row
 from kpack_pkg.formats.marker import split_key
 from kpack_pkg.store.routing import route
 from kpack_pkg.store.sources import Code, Source
@@ -17,7 +17,7 @@ from kpack_pkg.targets import sort_names
 class Contents(NamedTuple):
     processor: str
     targets: tuple[str, ...]
-    kernels: tuple[Kernel, ...]
+    rows: tuple[Row, ...]
     objects: tuple[Source, ...]  # by ordinal
 
 
@@ -36,10 +36,10 @@ def plan_archives(code: Mapping[str, Code], generic_of: Mapping[str, str]) -> li
 
 def _contents(processor: str, table: Mapping[str, Code]) -> Contents:
     ordinals: dict[Source, int] = {}
-    kernels = [
-        Kernel(key, str(target), ordinals.setdefault(source, len(ordinals)), source.size)
+    rows = [
+        Row(key, str(target), ordinals.setdefault(source, len(ordinals)), source.size)
         for key in sorted(table, key=split_key)
         for target, source in sorted(table[key].items())
     ]
-    targets = sort_names(kernel.target for kernel in kernels)
-    return Contents(processor, targets, tuple(kernels), tuple(ordinals))
+    targets = sort_names(row.target for row in rows)
+    return Contents(processor, targets, tuple(rows), tuple(ordinals))

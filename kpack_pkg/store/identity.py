@@ -2,6 +2,17 @@
 
 A marker and an archive each record a digest, so `inspect` can compare them without reading
 any code. `verify` then hashes the code, to see that the archive's record is true.
+
+The digest cannot simply cover a binary's rows, as those change when another binary joins the
+archive: if that one has gfx90a:xnack- code, every binary gets a row under that name, which
+repeats its plain gfx90a object. So the digest covers what each GPU would get. It goes through
+the settings of the features from the least specific on, and keeps a row only if the rows kept
+so far would give that setting no code, or other code. The processor's name is left out, so a
+generic object has one digest in every archive that it is copied into.
+
+`inspect` asks two things of the archives that a binary finds. Are they its own: the right
+digest, under the right name, with no key that it lacks? And does each lookup work: is no row
+hidden by a better name that lacks its key, and is there no row that no GPU would ask for?
 """
 
 from __future__ import annotations
@@ -11,7 +22,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kpack_pkg.errors import shown
-from kpack_pkg.formats.archive import Archive, Kernel
+from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.formats.marker import DIGEST_DIGITS, Marker, split_key
 from kpack_pkg.gpus import is_generic
 from kpack_pkg.store.loader import Location, Reach
@@ -21,24 +32,20 @@ from kpack_pkg.targets import Target, parse_target, sort_names
 _OTHER_BUILD = "it is from another build than the binary"
 
 
-def code_digest(rows: Iterable[Kernel], hashes: Mapping[int, bytes]) -> str:
-    """For one binary's rows in one archive. `hashes` has the SHA-256 of each ordinal's code.
-
-    An archive gains rows for a binary when another one joins it with further targets. So the
-    digest covers only the rows that make a difference to some GPU, and leaves out the processor.
-    """
+def code_digest(rows: Iterable[Row], hashes: Mapping[int, bytes]) -> str:
+    """For one binary's rows in one archive. `hashes` has the SHA-256 of each ordinal's code."""
     wrappers: dict[int, dict[Target, bytes]] = {}
     for row in rows:
         target = Target("", Target.parse(row.target).features)
         wrappers.setdefault(split_key(row.key)[1], {})[target] = hashes[row.ordinal]
     digest = hashlib.sha256()
     for index, objects in sorted(wrappers.items()):
-        for target, code in _telling_rows(objects).items():
+        for target, code in _distinct_rows(objects).items():
             digest.update(f"{index} {':'.join(target.features)} {code.hex()}\n".encode())
     return digest.hexdigest()[:DIGEST_DIGITS]
 
 
-def _telling_rows(objects: Mapping[Target, bytes]) -> dict[Target, bytes]:
+def _distinct_rows(objects: Mapping[Target, bytes]) -> dict[Target, bytes]:
     kept: dict[Target, bytes] = {}
     for gpu in gpus_told_apart("", objects):
         wanted, reached = best_match(gpu, objects), best_match(gpu, kept)
@@ -84,6 +91,8 @@ def _processor(location: Location) -> str | None:
 
 
 def _lookup_faults(keys: list[str], reach: Reach, is_whole: bool) -> Iterator[Fault]:
+    if not reach.archives:
+        return
     names = {name for archive in reach.archives.values() for name in archive.named_targets}
     targets = set(filter(None, map(parse_target, names)))
     lookups = {
@@ -91,7 +100,7 @@ def _lookup_faults(keys: list[str], reach: Reach, is_whole: bool) -> Iterator[Fa
         for processor in sort_names(target.processor for target in targets)
         for gpu in gpus_told_apart(processor, targets)
     }
-    for key in keys if reach.archives else ():
+    for key in keys:
         reached: set[tuple[Location, str]] = set()
         for gpu, listings in lookups.items():
             having = [(at, name) for at, name in listings if reach.archives[at].get(key, name)]

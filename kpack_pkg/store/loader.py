@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kpack_pkg.errors import KpackError, blame
-from kpack_pkg.formats.archive import Archive, Kernel
+from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.formats.marker import PLACEHOLDER, Marker
 from kpack_pkg.fs.region import open_region
 from kpack_pkg.targets import Target, parse_target
@@ -41,7 +41,7 @@ class Reach(NamedTuple):
             if name in archive.targets
         ]
 
-    def code(self, gpu: Target, keys: Sequence[str]) -> tuple[Location | None, list[Kernel]]:
+    def code(self, gpu: Target, keys: Sequence[str]) -> tuple[Location | None, list[Row]]:
         """The archive that `gpu` uses, and its rows for those of `keys` that it has."""
         for location, name in self.listings(gpu)[:1]:
             return location, list(
@@ -81,7 +81,9 @@ class Loader:
         """`binary` is a path within the roots."""
         reach = Reach({}, {})
         for search in marker.search_paths:
-            for location in self._locate(search_path(binary, search)) if "\0" not in search else ():
+            if "\0" in search:  # no file has such a name
+                continue
+            for location in self._locate(search_path(binary, search)):
                 found = self._open(location.path)
                 if isinstance(found, str):
                     reach.unreadable[location] = found

@@ -1,4 +1,14 @@
-"""Kernel files that lie loose beside a library, and the processor that each belongs to."""
+"""Kernel files that lie loose beside a library, and the processor that each belongs to.
+
+A file's path alone names its owner. A rule says that the path is one of a known library's, or a
+packager's pattern does, and `named_in` then reads the processor or the family from it.
+
+A symlink's name cannot be trusted in that way, since it must end up in the same package as
+what it leads to. So `find_loose` resolves each link within the tree, and collects the owners of
+the files at or below its end. A link follows them if they have one owner, and if its end is
+that owner's own file or folder. A link that is named for one GPU and leads to another's files
+is also recorded as a cross link, which devices.py turns into a relation between packages.
+"""
 
 from __future__ import annotations
 
@@ -96,10 +106,10 @@ def is_optional(folder: str) -> bool:
 class Loose(NamedTuple):
     owners: Mapping[str, str] = {}  # path -> processor or family
     # A symlink that is named for one processor, that processor, and another's file behind it.
-    borrowed: frozenset[tuple[str, str, str]] = frozenset()
+    cross_links: frozenset[tuple[str, str, str]] = frozenset()
 
     def joined(self, other: Loose) -> Loose:
-        return Loose({**self.owners, **other.owners}, self.borrowed | other.borrowed)
+        return Loose({**self.owners, **other.owners}, self.cross_links | other.cross_links)
 
 
 def find_loose(
@@ -121,7 +131,7 @@ def find_loose(
         for place in (path, *folders_above(path)):
             if place in below:  # remember one file of each owner
                 below[place].setdefault(owners.get(path), path)
-    followers, borrowed = {}, set()
+    followers, cross_links = {}, set()
     for path, end in leads_to.items():
         # A link to a shared folder stays, even if today only one processor fills that.
         is_own = end in owners or any(map(_folder_owner, end.split("/")))
@@ -130,8 +140,8 @@ def find_loose(
                 followers[path] = owner
             name = rules.processor(path) or rules.processor(f"{path}/file")
             if owner and name and chip_of(name) != chip_of(owner):
-                borrowed.add((path, name, file))
-    return Loose({**owners, **followers}, frozenset(borrowed))
+                cross_links.add((path, name, file))
+    return Loose({**owners, **followers}, frozenset(cross_links))
 
 
 def folders_above(path: str) -> Iterator[str]:

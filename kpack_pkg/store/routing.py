@@ -27,8 +27,9 @@ def gpus_told_apart(
     family = (processor, generic_of.get(processor))
     settings: dict[str, set[str]] = {}
     for target in targets:
-        for feature in target.features if target.processor in family else ():
-            settings.setdefault(feature[:-1], {""}).add(feature)
+        if target.processor in family:
+            for feature in target.features:
+                settings.setdefault(feature[:-1], {""}).add(feature)
     if len(settings) > limits.TARGET_FEATURES:
         raise LimitError(
             f"the code for {processor} names {len(settings)} different features, "
@@ -70,7 +71,7 @@ def route(
     return tables
 
 
-def unplaced_processors(mixes: Collection[Collection[str]]) -> Iterator[tuple[str, str]]:
+def unknown_processors(mixes: Collection[Collection[str]]) -> Iterator[tuple[str, str]]:
     """Yield each processor that we cannot place in a family, with a generic that it may hide.
 
     `mixes` has the processors of each wrapper or loose file.

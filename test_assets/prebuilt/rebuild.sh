@@ -25,4 +25,4 @@ printf '.section .nv_fatb,"dr"\n.incbin "zstd.fatbin"\n' |
     "$work/hip.obj" "$work/cuda.obj" /implib:"$work/both.lib" /out:both.dll 2>/dev/null
 chmod 644 both.dll
 
-sha256sum ./*.cubin ./*.ptx ./*.fatbin ./*.o ./*.dll ./*.kpack $(find release-1 -type f | sort) > SHA256SUMS
+sha256sum ./*.cubin ./*.ptx ./*.fatbin ./*.o ./*.dll ./*.kpack $(find release-* -type f | sort) > SHA256SUMS

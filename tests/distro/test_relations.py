@@ -61,7 +61,7 @@ def test_loose_files_come_from_the_fat_package_or_a_former_name():
 
 def test_selectors_cover_a_processor_that_only_borrows():
     packages = packages_for("gfx1030")
-    packages.devices["gfx1030"] = packages.devices["gfx1030"]._replace(lends={"gfx1031": "link"})
+    packages.devices["gfx1030"] = packages.devices["gfx1030"]._replace(aliases={"gfx1031": "link"})
     assert rendered(packages, selectors=True)["host"]["Depends"].split(", ") == [
         "kpack-gfx-default | kpack-gfx-selection",
         "host-gfx1030 (= V) | kpack-skip-gfx1030 | kpack-gfx-default",

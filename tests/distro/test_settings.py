@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpack_pkg.distro.debian.settings import Settings, parse_settings, read_settings
+from kpack_pkg.distro.debian.settings_file import expanded, parse_settings, read_settings
 from kpack_pkg.errors import KpackError
 from kpack_pkg.groups import parse_generics, parse_groups
+from kpack_pkg.settings import Settings
 
 VALUES = {
     "exclude": "tests, 'a b'",
@@ -26,11 +27,15 @@ VALUES = {
     "shard": "../a, ../b",
 }
 EXPECTED = Settings(
-    ("tests", "a b"), ("usr/share/x/*",), False, "none", 19, False, VALUES["runtime-depends"]
-)._replace(
+    exclude=("tests", "a b"),
+    loose_pattern=("usr/share/x/*",),
+    loose_files=False,
+    compression="none",
+    level=19,
+    runtime_depends=VALUES["runtime-depends"],
     bridge="no",
     selectors=True,
-    group=("gfx103x", "rdna3=gfx1100", "gfx1101"),
+    group=("gfx103x rdna3=gfx1100,gfx1101",),
     undeclared="all",
     archive_dir="opt/my rocm/kpack",
     generic=("gfx1399=gfx13-generic",),
@@ -54,7 +59,7 @@ def test_as_people_save_it(tmp_path_factory, case, separator, ending, newline, e
 
 def test_lists_add_up():
     settings = parse_settings("Exclude: a b,\n c:d,\nexclude: e#f\nLevel: 3")
-    assert settings.overridden({"exclude": ["g"], "level": 5}) == Settings(
+    assert settings.given([("exclude", "g"), ("level", "5")]) == Settings(
         exclude=("a", "b", "c:d", "e#f", "g"), level=5
     )
 
@@ -75,7 +80,7 @@ def test_lists_add_up():
         ("bridge: always", "auto, yes or no"),
         ("selectors: auto", "yes or no"),
         ("undeclared: yes", "error or all"),
-        ("archive-dir:", "names no folder"),
+        ("archive-dir:", "has no value"),
         ("group: gfx1100, gfx1101", "is not a group"),
         ("group: gfx110x\ngroup: a=gfx1100", "in two groups"),
         ("generic: gfx1399", "gfx1399=gfx13-generic"),
@@ -106,7 +111,7 @@ def test_groups_and_generics_on_lines_of_their_own(equals):
 def test_paths_may_name_the_triplet():
     keys = ("exclude", "loose-pattern", "shard", "archive-dir")
     settings = parse_settings("".join(f"{key}: lib/${{DEB_HOST_MULTIARCH}}\n" for key in keys))
-    assert settings.expanded("x") == parse_settings("".join(f"{key}: lib/x\n" for key in keys))
+    assert expanded(settings, "x") == parse_settings("".join(f"{key}: lib/x\n" for key in keys))
     for folder in ("lib/*", "$(LIBDIR)"):
         with pytest.raises(KpackError, match="must name one folder"):
-            parse_settings(f"Archive-Dir: {folder}").expanded("x")
+            expanded(parse_settings(f"Archive-Dir: {folder}"), "x")

@@ -89,8 +89,8 @@ def test_the_api_scan_and_verify_know_of_it(stage, build, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(build.runtime().parent))
     thin = stage.add()
     assert "--bridge" in offload_tree(stage.tree, "pkg", dry_run=True).warnings[0]
-    with pytest.raises(KpackError, match="True or False"):
-        offload_tree(stage.tree, "pkg", bridge="no")
+    with pytest.raises(KpackError, match="auto, yes or no"):
+        offload_tree(stage.tree, "pkg", bridge="maybe")
     outcome = offload_tree(stage.tree, "pkg", bridge=True)
     assert (outcome.bridged, outcome.warnings) == (("usr/bin/program",), ())
     (report,) = json.loads(kpack("scan", "--json", thin).stdout)["files"]

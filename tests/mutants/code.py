@@ -92,6 +92,6 @@ MUTANTS = [
         two_names=("named if len(named) == 1 else ()", "named"),
         excluded=("if owner and selects(path)}", "if owner}"),
         shared_folder=(" and is_own and", " and"),
-        borrowed=("borrowed.add((path, name, file))", "pass"),
+        cross_links=("cross_links.add((path, name, file))", "pass"),
     ),
 ]

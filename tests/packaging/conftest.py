@@ -4,6 +4,7 @@ from tests.support import oracle
 from tests.support.debian import Source
 from tests.support.installation import copy_project
 from tests.support.rpm import Project, rpmbuild
+from tests.support.sharing import shared_fixture
 from tests.support.tools import ROOT, run
 
 
@@ -22,7 +23,7 @@ def source(tmp_path, installed, library):
     return Source(tmp_path, installed, library)
 
 
-@pytest.fixture(scope="session")
+@shared_fixture
 def own_rpms(tmp_path_factory, installed):
     project = Project(tmp_path_factory.mktemp("own"), installed, rpmbuild("system"))
     copy_project(project.folder / "kpack-pkg-0.1.0")

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import forge, oracle
 from tests.support.debian import KERNELS, LIBRARY, Apt, Source
+from tests.support.sharing import shared_fixture
 from tests.support.tools import run
 
 FAT, SPLIT, LATER, FAT_AGAIN = "1.0-1", "2.0-1", "3.0-1", "4.0-1"
@@ -13,7 +14,7 @@ LOOSE = {"gfx90a": "alias.hsaco", "gfx1100": "TensileLibrary_lazy_gfx1100.dat"}
 BOTH = tuple(LOOSE)
 
 
-@pytest.fixture(scope="module")
+@shared_fixture
 def repository(tmp_path_factory, installed, build, code_object):
     """Four versions with different code; one split is declared, and one is not."""
     pool = tmp_path_factory.mktemp("pool")

@@ -2,17 +2,16 @@
 
 import os
 
-import pytest
-
 from tests.support import oracle
 from tests.support.debian import KERNELS, LIBDIR, Source
+from tests.support.sharing import shared_fixture
 from tests.support.tools import run
 
 PLUGIN = f"{LIBDIR}/libMIOpenCKGroupedConv_gfx942.so"
 STRAY = "usr/share/work/kernel.hsaco"
 
 
-@pytest.fixture(scope="module", params=["declared", "undeclared"])
+@shared_fixture(params=["declared", "undeclared"])
 def built(request, tmp_path_factory, installed, build, code_object):
     source = Source(tmp_path_factory.mktemp("gpu-files"), installed)
     plugin = source.folder / "plugin.so"

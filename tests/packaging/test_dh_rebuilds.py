@@ -47,7 +47,7 @@ def test_a_renamed_host(source, library):
 
 
 @pytest.mark.parametrize("how", ["nokpack", "skip-empty"])
-def test_a_package_with_the_packagers_own_files_is_not_withdrawn(source, how):
+def test_a_package_with_the_packagers_own_files_is_not_discarded(source, how):
     source.declare("gfx90a gfx1100 gfx1200 gfx1201")
     source.ship("usr/share/work/tuning", b"mine", "libwork1-gfx1200")
     source.write("debian/libwork1.kpack", "Skip-Empty: yes\n")

@@ -7,6 +7,7 @@ import pytest
 from kpack_pkg.gpus import SELECTABLE
 from tests.support import forge, oracle
 from tests.support.rpm import ALONE, KERNELS, LIBRARY, Dnf, Project, rpmbuild
+from tests.support.sharing import shared_fixture
 from tests.support.tools import run
 
 # version -> processors. 1 and 5 are fat, and 3 is in the generated form.
@@ -32,7 +33,7 @@ def test_our_own_spec(own_rpms, tmp_path):
     assert done.stdout.split() == ["kpack-pkg", *own_rpms["kpack-pkg"].query("--qf=%{version}")]
 
 
-@pytest.fixture(scope="module")
+@shared_fixture
 def releases(tmp_path_factory, installed, build, own_rpms):
     """version -> its repository and its fat library."""
     found = {}

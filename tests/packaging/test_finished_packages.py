@@ -8,10 +8,11 @@ import tarfile
 import pytest
 
 from tests.support import debian, forge, rpm
+from tests.support.sharing import shared_fixture
 from tests.support.tools import kpack, run, snapshot
 
 
-@pytest.fixture(scope="module", params=["deb", "rpm"])
+@shared_fixture(params=["deb", "rpm"])
 def builds(request, tmp_path_factory, installed, build):
     """Two builds of one version with different code, and a fat one: suffix -> file."""
     found = {}

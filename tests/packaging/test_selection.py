@@ -9,6 +9,7 @@ import pytest
 
 from tests.support import debian, forge, rpm
 from tests.support.machines import AptMachine, DnfMachine
+from tests.support.sharing import shared_fixture
 from tests.support.tools import ROOT, kpack, run
 
 OLD, NEW = ["gfx906", "gfx90a"], ["gfx90a", "gfx1200"]
@@ -42,7 +43,7 @@ def default_package(folder):
     return folder / "default.deb"
 
 
-@pytest.fixture(scope="module")
+@shared_fixture
 def debs(tmp_path_factory, installed, build):
     releases, default = {}, default_package(tmp_path_factory.mktemp("default"))
     for version, (_, groups) in RELEASES.items():
@@ -64,7 +65,7 @@ def debs(tmp_path_factory, installed, build):
     return releases
 
 
-@pytest.fixture(scope="module")
+@shared_fixture
 def rpms(tmp_path_factory, installed, build, own_rpms):
     releases = {}
     for version, (_, groups) in RELEASES.items():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from kpack_pkg import gpus
 from kpack_pkg.errors import UsageError
 from kpack_pkg.formats.amdgpu_target import payload_target
-from kpack_pkg.groups import Grouping, parse_generics, parse_groups
+from kpack_pkg.groups import Grouping, doubts_about_groups, parse_generics, parse_groups
 from tests.support import forge, oracle
 from tests.support.tools import ROOT, run
 
@@ -79,6 +79,27 @@ def test_groups_as_people_type_them(equals, comma, between, case):
 def test_wrong_groups(text, words):
     with pytest.raises(UsageError, match=words):
         parse_groups([text])
+
+
+RDNA3 = ("gfx1100", "gfx1101", "gfx1102", "gfx1103")
+
+
+@pytest.mark.parametrize(
+    ("text", "rdna", "doubt"),
+    [
+        ("rdna=gfx1030,gfx110x", ("gfx1030", *RDNA3), None),
+        ("rdna = gfx110x,gfx1030", ("gfx1030", *RDNA3), None),
+        ("rdna=gfx1030; gfx110x", ("gfx1030",), None),
+        ("rdna=gfx1030\n gfx110x", ("gfx1030",), None),
+        ("rdna=gfx1030,gfx1031 gfx110x", ("gfx1030", "gfx1031"), None),
+        ("rdna=gfx1030, gfx110x", ("gfx1030",), "gfx110x is read as a group of its own"),
+        ("rdna=gfx1030 gfx1031 gfx110x", ("gfx1030", "gfx1031"), "as a group of its own"),
+        ("rdna=gfx1030,gfx1xxx", ("gfx1030", "gfx1xxx"), "gfx1xxx, which is newer"),
+    ],
+)
+def test_a_group_is_never_misread_in_silence(text, rdna, doubt):
+    assert parse_groups([text])["rdna"] == rdna
+    assert [doubt in said for said in doubts_about_groups([text])] == ([True] if doubt else [])
 
 
 def test_generics_of_unknown_processors():

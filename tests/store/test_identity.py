@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 
 from kpack_pkg import ElfSurgery, add_kpack_ref_section, rewrite_hipfatbin_magic
-from kpack_pkg.formats.archive import Blob, Kernel, row_checksum
+from kpack_pkg.formats.archive import Blob, Row, row_checksum
 from kpack_pkg.store.identity import code_digest
 from kpack_pkg.store.routing import best_match, route
 from kpack_pkg.targets import Target
@@ -141,7 +141,7 @@ def test_a_digest_does_not_change_when_other_binaries_join(own, joined):
             rows = [
                 (key, t, o) for key, row in table.items() for t, o in row.items() if "own" in key
             ]
-            kernels = [Kernel(key, str(t), n, 0) for n, (key, t, _) in enumerate(rows)]
+            kernels = [Row(key, str(t), n, 0) for n, (key, t, _) in enumerate(rows)]
             if rows:
                 found[processor] = code_digest(
                     kernels, dict(enumerate(o.encode() for *_, o in rows))
@@ -160,7 +160,7 @@ def test_the_vectors_that_the_bridge_shares():
             assert best_match(Target.parse(gpu), code) == (wanted and Target.parse(wanted)), gpu
     for case in json.loads((VECTORS / "row_checksums.json").read_text()):
         rows = [row for row in case["rows"] if row["key"].rpartition("#")[0] == case["kernel_name"]]
-        kernels = [Kernel(r["key"], r["target"], n, r["original_size"]) for n, r in enumerate(rows)]
+        kernels = [Row(r["key"], r["target"], n, r["original_size"]) for n, r in enumerate(rows)]
         blobs = [Blob(row["offset"], row["stored"]) for row in rows]
         assert row_checksum(kernels, blobs) == case["checksum"], case["about"]
 

@@ -148,4 +148,4 @@ def test_a_link_to_a_shared_folder_stays_though_one_processor_fills_it():
 def test_a_link_under_another_processors_name_is_a_loan():
     file, link = ROCBLAS + "a_gfx1030.dat", ROCBLAS + "a_gfx1031.dat"
     links = dict.fromkeys([link, ROCBLAS + "b_gfx1030.dat"], "a_gfx1030.dat")
-    assert found([file], links).borrowed == {(link, "gfx1031", file)}
+    assert found([file], links).cross_links == {(link, "gfx1031", file)}

@@ -102,8 +102,10 @@ class Source:
         shared.with_name("alias.hsaco").symlink_to("Kernels.so-000-gfx90a-xnack+.hsaco")
 
     def rules(self, extra="", addon="--with kpack"):
-        # The stand-in runtime belongs to no package.
-        text = f"#!/usr/bin/make -f\n%:\n\tdh $@ {addon}\noverride_dh_shlibdeps:\n{extra}\n"
+        # The stand-in runtime belongs to no package. The other commands would only take time.
+        idle = "shlibdeps update_autotools_config autoreconf perl strip_nondeterminism"
+        overrides = "".join(f"override_dh_{command}:\n" for command in idle.split())
+        text = f"#!/usr/bin/make -f\n%:\n\tdh $@ {addon}\n{overrides}{extra}\n"
         self.write("debian/rules", text).chmod(0o755)
 
     def declare(self, arches="gfx90a,gfx1100", package="libwork1"):

@@ -1,4 +1,4 @@
-"""dh_kpack_builddeb: build the packages that dh does not know of, and withdraw the empty ones."""
+"""dh_kpack_builddeb: build the packages that dh does not know of, and discard the empty ones."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from kpack_pkg.distro import tools
 from kpack_pkg.distro.debian import docs, stanzas, substvars, workspace
 from kpack_pkg.distro.debian.control import Control, Stanza
 from kpack_pkg.distro.debian.relations import VERSION
-from kpack_pkg.distro.debian.workspace import Build, Split
+from kpack_pkg.distro.debian.workspace import Build
+from kpack_pkg.distro.record import Record
 from kpack_pkg.errors import KpackError
 from kpack_pkg.formats import ar
 from kpack_pkg.fs.atomic import write_text
@@ -42,21 +43,21 @@ def listed_files() -> list[tuple[str, str, str]]:
     return [(line, line.partition("_")[0], line.partition(" ")[0]) for line in lines]
 
 
-def withdraw(build: Build, reporter: Reporter) -> None:
+def discard_unwanted(build: Build, reporter: Reporter) -> None:
     """Take back what must not ship. dh cannot drop a package halfway, so it was built, empty."""
-    splits = workspace.load_splits(build)
-    empty = [name for split in splits for name in split.withdrawn]
+    records = workspace.load_records(build.trees)
+    empty = [name for record in records for name in record.left_out]
     for host, own in stanzas.declared(build.control).items():
-        if host not in build.trees and workspace.load_split(host) is None:
+        if host not in build.trees and workspace.load_record(host) is None:
             empty += (stanza.get("Package") for stanza in own.values())
     unwanted = {
         name: "holds no code"
         for name in empty
         if name in build.trees and not docs.has_own_files(build.trees[name], name)
     }
-    others = filter(None, map(workspace.load_split, build.control.packages))
+    others = workspace.load_records(build.control.packages)
     current = {
-        split.packages.name(suffix) for split in others for suffix in split.packages.suffixes
+        record.packages.name(suffix) for record in others for suffix in record.packages.suffixes
     }
     kept = []
     for line, name, file in listed_files():
@@ -66,7 +67,7 @@ def withdraw(build: Build, reporter: Reporter) -> None:
         if name not in unwanted:
             kept.append(f"{line}\n")
             continue
-        reporter.note(f"withdrawing {name}, which {unwanted[name]}")
+        reporter.note(f"discarding {name}, which {unwanted[name]}")
         with suppress(FileNotFoundError):
             os.unlink(path)
     if len(kept) < len(listed_files()):
@@ -82,13 +83,15 @@ def _is_ours(path: str) -> bool:
 def build_packages(build: Build, jobs: int, reporter: Reporter) -> None:
     """Make undeclared packages as dbgsym ones are made, and declared ones again if they must."""
     commands = []
-    for split in workspace.load_splits(build):
-        for suffix in split.packages.suffixes:
-            if not split.declared:
-                _assemble(build, split, suffix)
-            if _complete_control(split, suffix) or not split.declared:
-                options = ["--root-owner-group", *_compression(build, split.host), "--build"]
-                commands.append(["dpkg-deb", *options, split.root(suffix), build.destdir])
+    for record in workspace.load_records(build.trees):
+        for suffix in record.packages.suffixes:
+            if not record.declared:
+                _assemble(build, record, suffix)
+            if _complete_control(record, suffix) or not record.declared:
+                options = ["--root-owner-group", *_compression(build, record.host), "--build"]
+                commands.append(
+                    ["dpkg-deb", *options, workspace.root_of(record, suffix), build.destdir]
+                )
     for said in thread_map(lambda command: tools.output(*command), commands, jobs):
         reporter.note(said.strip().removeprefix("dpkg-deb: "))
 
@@ -101,22 +104,22 @@ def _compression(build: Build, host: str) -> Iterator[str]:
         yield from (f"-Z{_COMPRESSORS[name]}" for name in members if name in _COMPRESSORS)
 
 
-def _assemble(build: Build, split: Split, suffix: str) -> None:
-    name, root = split.packages.name(suffix), split.root(suffix)
+def _assemble(build: Build, record: Record, suffix: str) -> None:
+    name, root = record.packages.name(suffix), workspace.root_of(record, suffix)
     shutil.rmtree(f"{root}/DEBIAN", ignore_errors=True)
-    docs.install(build, split.host, f"{root}/{docs.FOLDER}/{name}")
+    docs.install(build, record.host, f"{root}/{docs.FOLDER}/{name}")
     sums = "".join(_md5_line(root, path) for path in list_tree(root).files)
     write_text(f"{root}/DEBIAN/md5sums", sums, 0o644)
     for folder, _, _ in os.walk(root):
         os.chmod(folder, 0o755)
 
-    stanza = stanzas.new_stanza(build.control.packages[split.host], suffix)
+    stanza = stanzas.new_stanza(build.control.packages[record.host], suffix)
     control, variables = (
-        f"{workspace.folder(split.host)}/{name}.{kind}" for kind in ("control", "substvars")
+        f"{workspace.folder(record.host)}/{name}.{kind}" for kind in ("control", "substvars")
     )
     write_text(control, "".join(build.control.source.lines) + "\n" + "\n".join(stanza) + "\n")
-    write_text(variables, substvars.edited(os.devnull, split.relations[name]))
-    host = built_control(split.tree)
+    write_text(variables, substvars.edited(os.devnull, record.relations[name]))
+    host = built_control(record.tree)
     tools.output(
         "dpkg-gencontrol",
         f"-p{name}",
@@ -128,15 +131,15 @@ def _assemble(build: Build, split: Split, suffix: str) -> None:
     )
 
 
-def _complete_control(split: Split, suffix: str) -> bool:
+def _complete_control(record: Record, suffix: str) -> bool:
     """Add the fields that its stanza does not name, and say whether there were any."""
-    path, host = f"{split.root(suffix)}/DEBIAN/control", built_control(split.tree)
+    path, host = f"{workspace.root_of(record, suffix)}/DEBIAN/control", built_control(record.tree)
     if host is None or not os.path.exists(path):
         return False
     control = Control.read(path)
     (built,) = control.stanzas
     # H-gfx-all is declared as a metapackage, but holds code when that has no other package.
-    extra = split.relations[split.packages.name(ALL)] if suffix == ALL else {}
+    extra = record.relations[record.packages.name(ALL)] if suffix == ALL else {}
     wanted = {key: ", ".join(items) for key, items in extra.items() if key != "Depends"}
     wanted.update((key, host.get(key)) for key in stanzas.SOURCE_FIELDS)
     missing = {key: value for key, value in wanted.items() if value and not built.get(key)}

@@ -10,8 +10,9 @@ from kpack_pkg.distro.debian.builddeb import built_control, listed_files
 from kpack_pkg.distro.debian.control import CONTROL, Stanza
 from kpack_pkg.distro.debian.deb import package_of
 from kpack_pkg.distro.debian.relations import VERSION
-from kpack_pkg.distro.debian.workspace import HOST, Build, Split
+from kpack_pkg.distro.debian.workspace import HOST, Build
 from kpack_pkg.distro.finished import Finished
+from kpack_pkg.distro.record import Record
 from kpack_pkg.errors import KpackError
 from kpack_pkg.fs.tree import list_tree
 from kpack_pkg.reporter import Reporter
@@ -25,30 +26,42 @@ _CURES = {
 
 def check_build(build: Build) -> None:
     """dh_builddeb has just packed each tree as it is, so we read those, and unpack nothing."""
-    splits = list(filter(None, map(workspace.load_split, build.control.packages)))
+    records = workspace.load_records(build.control.packages)
     trees = {name: build.tree(name) for name in build.control.packages}
-    for split in splits:
-        trees[split.host] = split.tree
-        trees.update((split.packages.name(s), split.root(s)) for s in split.packages.suffixes)
+    for record in records:
+        trees[record.host] = record.tree
+        trees.update(
+            (record.packages.name(s), workspace.root_of(record, s))
+            for s in record.packages.suffixes
+        )
     listed = {name for _, name, _ in listed_files()}
     controls = {name: c for name in trees if name in listed and (c := built_control(trees[name]))}
     packages = [package_of(c.fields, trees[n], list_tree(trees[n])) for n, c in controls.items()]
-    splits = [split for split in splits if split.host in build.trees or split.host in controls]
-    fault = next(_faults(Finished(packages, Reporter()), splits, controls), None)
+    records = [
+        record for record in records if record.host in build.trees or record.host in controls
+    ]
+    fault = next(_faults(Finished(packages, Reporter()), records, controls), None)
     if fault:
         raise KpackError(fault)
 
 
-def _faults(finished: Finished, splits: list[Split], controls: dict[str, Stanza]) -> Iterator[str]:
-    for split in splits:
-        if any(os.path.isdir(split.shelter(suffix)) for suffix in (HOST, *split.packages.devices)):
+def _faults(
+    finished: Finished, records: list[Record], controls: dict[str, Stanza]
+) -> Iterator[str]:
+    for record in records:
+        if any(
+            os.path.isdir(workspace.aside_of(record, suffix))
+            for suffix in (HOST, *record.packages.devices)
+        ):
             yield (
-                f"the packages of {split.host} lack their loose code objects; "
+                f"the packages of {record.host} lack their loose code objects; "
                 "call dh_kpack_restore after dh_kpack, and before dh_gencontrol"
             )
-        yield from finished.misplaced(split.packages, _CURES)
-        for name, relations in split.relations.items() if split.host in controls else ():
-            version = controls[split.host].get("Version")
+        yield from finished.misplaced(record.packages, _CURES)
+        if record.host not in controls:
+            continue
+        for name, relations in record.relations.items():
+            version = controls[record.host].get("Version")
             for key in stanzas.ESSENTIAL_FIELDS:
                 for item in (item for item in relations.get(key, ()) if VERSION in item):
                     wanted = item.replace(VERSION, version)
@@ -57,4 +70,4 @@ def _faults(finished: Finished, splits: list[Split], controls: dict[str, Stanza]
                             f"{name} was built without '{key}: {wanted}'; name ${{misc:{key}}} in "
                             f"{CONTROL}, and give a host and its device packages one version"
                         )
-    yield from finished.faults([path for split in splits for path in split.packages.left_alone])
+    yield from finished.faults([path for record in records for path in record.packages.left_alone])

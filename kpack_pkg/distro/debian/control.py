@@ -63,7 +63,8 @@ class Stanza:
         before = (self._span("Description") or (len(self.lines), 0))[0]
         start, stop = self._span(name) or (before, before)
         comments = [line for line in self.lines[start:stop] if line.startswith("#")]
-        self.lines[start:stop] = comments + [f"{name}: {value}{self.newline}"] * bool(value)
+        field_lines = [f"{name}: {value}{self.newline}"] if value else []
+        self.lines[start:stop] = comments + field_lines
 
 
 class Control:
@@ -75,7 +76,7 @@ class Control:
         self.stanzas: list[Stanza] = []
         self._tail: list[str] = []
         self._unterminated = bool(text) and not text.endswith("\n")
-        text = text.removeprefix(_BOM) + self.newline * self._unterminated
+        text = text.removeprefix(_BOM) + (self.newline if self._unterminated else "")
         for number, line in enumerate(re.findall(r"[^\n]*\n", text), 1):
             if not line.strip():
                 self._tail.append(line)

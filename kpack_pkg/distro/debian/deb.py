@@ -10,7 +10,7 @@ from debian.deb822 import Changes
 from kpack_pkg.distro import names, tools
 from kpack_pkg.distro.debian.control import fields_of
 from kpack_pkg.distro.debian.relations import parse
-from kpack_pkg.distro.finished import Package, Wanted
+from kpack_pkg.distro.package import Package, Wanted
 from kpack_pkg.errors import FormatError, blame, shown
 from kpack_pkg.fs.region import open_region, sha256
 from kpack_pkg.fs.tree import Listing
@@ -26,16 +26,16 @@ def package_of(fields: Mapping[str, str], root: str, listing: Listing) -> Packag
 
     requires, skip = wanted("Depends", "Pre-Depends"), names.skip("")
     return Package(
-        fields.get("Package", ""),
-        fields.get("Version", ""),
-        requires,
-        {item for choices in wanted("Provides") for item in choices},
-        root,
-        listing,
-        "Depends: HOST (= ${binary:Version})",
-        "add ${misc:Depends} to its Depends",
-        fields.get("Architecture", ""),
-        {
+        name=fields.get("Package", ""),
+        version=fields.get("Version", ""),
+        requires=requires,
+        provides={item for choices in wanted("Provides") for item in choices},
+        root=root,
+        listing=listing,
+        exact_form="Depends: HOST (= ${binary:Version})",
+        bridge_cure="add ${misc:Depends} to its Depends",
+        architecture=fields.get("Architecture", ""),
+        choices={
             item.name.removeprefix(skip): default.name
             for default, *others in requires
             for item in others

@@ -11,12 +11,11 @@ from debian.deb822 import PkgRelation
 from kpack_pkg.distro import names
 from kpack_pkg.distro.debian.control import Stanza
 from kpack_pkg.distro.packages import DevicePackage, PackageSet
+from kpack_pkg.distro.record import Relations
 from kpack_pkg.groups import ALL, ANY
 
 VERSION = "${binary:Version}"
 _OPERATORS = ("<<", "<=", "=", ">=", ">>")
-
-Relations = dict[str, list[str]]  # field -> relations
 
 # It logs what it cannot parse, which we report ourselves.
 logging.getLogger("debian.deb822").addHandler(logging.NullHandler())
@@ -69,7 +68,7 @@ def render(packages: PackageSet, host: Stanza, selectors: bool) -> dict[str, Rel
             *(
                 f"{exact(device.suffix)} | {names.skip(processor)} | {names.DEFAULT}"
                 for device in packages.devices.values()
-                for processor in (*device.processors, *device.lends)
+                for processor in (*device.processors, *device.aliases)
             ),
             f"{code[0]} | {names.SELECTION}",
         ]

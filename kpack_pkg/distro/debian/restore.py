@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from kpack_pkg.distro import shelter
+from kpack_pkg.distro import aside
 from kpack_pkg.distro.debian import docs, stanzas, substvars, workspace
 from kpack_pkg.distro.debian.workspace import Build
 from kpack_pkg.errors import KpackError
@@ -14,7 +14,7 @@ from kpack_pkg.fs.atomic import write_text
 
 def require_split(build: Build) -> None:
     for host in stanzas.declared(build.control):
-        if host in build.trees and workspace.load_split(host) is None:
+        if host in build.trees and workspace.load_record(host) is None:
             raise KpackError(
                 f"dh_kpack has not run on {host}, so its device packages would ship empty; "
                 "call it in debian/rules before dh_kpack_restore"
@@ -22,16 +22,18 @@ def require_split(build: Build) -> None:
 
 
 def restore(build: Build) -> None:
-    for split in workspace.load_splits(build):
-        split.unshelter()
-        for path, suffix in split.late.items():
-            if os.path.lexists(os.path.join(split.tree, path)):
-                shelter.move_files(split.tree, split.root(suffix), [path])
+    for record in workspace.load_records(build.trees):
+        workspace.bring_all_back(record)
+        for path, suffix in record.late.items():
+            if os.path.lexists(os.path.join(record.tree, path)):
+                aside.move_files(record.tree, workspace.root_of(record, suffix), [path])
         with suppress(FileNotFoundError):
-            os.unlink(workspace.bridge_link(split.host))
-        for suffix in split.packages.suffixes if split.declared else ():
-            name = split.packages.name(suffix)
-            folder = f"{split.root(suffix)}/{docs.FOLDER}/{name}"
+            os.unlink(workspace.bridge_link(record.host))
+        if not record.declared:
+            continue
+        for suffix in record.packages.suffixes:
+            name = record.packages.name(suffix)
+            folder = f"{workspace.root_of(record, suffix)}/{docs.FOLDER}/{name}"
             if os.path.islink(folder):  # --link-doc: to depend on the host would be a cycle
                 owner = os.path.basename(os.readlink(folder))
                 os.unlink(folder)

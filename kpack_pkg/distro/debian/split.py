@@ -4,48 +4,43 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import replace
 
-from kpack_pkg.distro import guard, names
+from kpack_pkg.distro import names
 from kpack_pkg.distro.debian import relations, stanzas, workspace
 from kpack_pkg.distro.debian.control import CONTROL, Stanza
-from kpack_pkg.distro.debian.settings import Settings
-from kpack_pkg.distro.debian.staging import Host, stage_host
-from kpack_pkg.distro.debian.workspace import Build, Split
-from kpack_pkg.distro.packages import Declared, PackageSet, check_declared, found_packages
-from kpack_pkg.errors import KpackError, UsageError, blame
+from kpack_pkg.distro.debian.staging import PlannedHost, stage_host
+from kpack_pkg.distro.debian.workspace import Build
+from kpack_pkg.distro.driver import HostPlan, plan_host
+from kpack_pkg.distro.packages import Declared, PackageSet, check_declared
+from kpack_pkg.distro.record import Record, Relations
+from kpack_pkg.errors import Cures, KpackError, UsageError, blame
 from kpack_pkg.fs.transaction import session
-from kpack_pkg.groups import ALL, Grouping, merge_groups, parse_generics, parse_groups
+from kpack_pkg.groups import ALL, Grouping, merge_groups, parse_groups
 from kpack_pkg.ops.offload.engine import Job
+from kpack_pkg.ops.offload.file_filter import FileFilter, pieces
 from kpack_pkg.ops.offload.outcome import Outcome
-from kpack_pkg.ops.offload.request import Cures, Request, Tuning, archive_place
-from kpack_pkg.ops.offload.selection import Selection, pieces
+from kpack_pkg.ops.offload.request import Request
 from kpack_pkg.reporter import Reporter, WarningLog
-from kpack_pkg.store.loose import LooseRules
+from kpack_pkg.settings import Settings
 
-_RUNTIME_CURE = (
-    "pass dh_kpack --runtime-depends=RELATION to depend on a runtime that can, "
-    "or --runtime-depends=none to build without that"
-)
 _CURES = Cures(
     exclude="exclude it with dh_kpack -X to ship it as it is",
     reinstall="run debian/rules clean, and build again",
     other_place="run debian/rules clean, and build again",
     too_large="spread the binaries over more packages, or pass dh_kpack --compression=none",
-    generic="dh_kpack --generic={}",
+    runtime="pass dh_kpack --runtime-depends=RELATION to depend on a runtime that can, "
+    "or --runtime-depends=none to build without that",
+    option="dh_kpack --{}={}",
 )
 
 Own = Mapping[str, Stanza]  # a host's device stanzas, by suffix
 
 
-class Options(NamedTuple):
-    settings: Mapping[str, Settings]  # per package
-    jobs: int
-    dry_run: bool
-    in_sequence: bool  # dh_kpack_restore will run
-
-
-def split_packages(build: Build, options: Options, reporter: Reporter) -> dict[str, Outcome]:
+def split_packages(
+    build: Build, settings: Mapping[str, Settings], dry_run: bool, reporter: Reporter
+) -> dict[str, Outcome]:
+    """`settings` has each package's own."""
     _refuse_orphans(build)
     declared = stanzas.declared(build.control)
     generated = _generated(build)
@@ -58,26 +53,30 @@ def split_packages(build: Build, options: Options, reporter: Reporter) -> dict[s
     if is_off:
         reporter.note("nokpack is set, so the packages stay fat")
     trees = [os.path.join(os.path.realpath(build.trees[name]), "") for name in selected]
-    with session(os.path.realpath("debian"), trees, reporter, options.dry_run) as transaction:
+    with session(os.path.realpath("debian"), trees, reporter, dry_run) as transaction:
         hosts = []
         for name in selected:
-            if not options.dry_run and (earlier := workspace.load_split(name)):
-                earlier.unshelter()  # a second run must see what the first put aside
+            if not dry_run and (earlier := workspace.load_record(name)):
+                workspace.bring_all_back(earlier)  # a second run must see what the first put aside
             own, log = declared.get(name, {}), WarningLog(reporter, f"{name}: ")
-            if is_off or _stays_fat(build, options, name, bool(declared) and not own, reporter):
+            is_undeclared = bool(declared) and not own
+            if is_off or _stays_fat(build, settings[name], name, is_undeclared, reporter):
                 unwanted = [names.package(name, suffix) for suffix in own]
-                hosts.append(Host(Split(PackageSet(name), build.trees[name], True, {}, unwanted)))
+                record = Record(PackageSet(name), build.trees[name], True, left_out=unwanted)
+                hosts.append(PlannedHost(record))
                 continue
             with blame(name):
-                job = Job(_request(build, options, name, own), log)
-            hosts.append(_approve(build, options.settings[name], own, job))
+                request = _request(build, settings[name], name, own)
+                plan = plan_host(request, log, names.DEBIAN_BRIDGE)
+            hosts.append(_approve(build, own, plan))
         jobs = [host.job for host in hosts if host.job]
         _warn_of_idle_patterns(jobs, reporter)
-        for host in hosts if not options.dry_run else ():
-            with blame(host.split.host):
-                stage_host(transaction, host, options.in_sequence)
+        if not dry_run:
+            for host in hosts:
+                with blame(host.record.host):
+                    stage_host(transaction, host, build.in_sequence)
     _advise_declaring(hosts, reporter)
-    return {job.request.name: job.outcome(written=not options.dry_run) for job in jobs}
+    return {job.request.name: job.outcome(written=not dry_run) for job in jobs}
 
 
 def _refuse_orphans(build: Build) -> None:
@@ -94,8 +93,8 @@ def _disabled(build: Build) -> bool:
     return not switches.isdisjoint(words.replace(",", " ").split())
 
 
-def _request(build: Build, options: Options, host: str, own: Own) -> Request:
-    settings, tree = options.settings[host].expanded(build.multiarch), build.trees[host]
+def _request(build: Build, settings: Settings, host: str, own: Own) -> Request:
+    tree = build.trees[host]
     try:
         groups = merge_groups(
             [*stanzas.groups_of(own).items(), *parse_groups(settings.group).items()]
@@ -104,24 +103,18 @@ def _request(build: Build, options: Options, host: str, own: Own) -> Request:
         raise KpackError(f"{error}; make {CONTROL} and the settings agree") from None
     built = [suffix for suffix in own if names.package(host, suffix) in build.buildable]
     others = set(build.buildable) - {host} - _generated(build)
-    archive_dir, absolute_under = archive_place(settings.archive_dir, f"usr/lib/{build.multiarch}")
     return Request(
         tree,
         host,
-        Tuning(settings.compression, settings.level, options.jobs, settings.drop_spirv),
-        archive_dir,
-        workspace.device_prefix(host, bool(own)),
-        Selection(pieces(settings.exclude, os.path.join(tree, ""))),
-        LooseRules(settings.loose_pattern, settings.loose_files),
-        moves_host_binaries=options.in_sequence,  # else nothing would strip them first
-        absolute_under=absolute_under,
-        bridge=guard.bridge_mode(settings.bridge, settings.runtime_depends),
-        generics=parse_generics(settings.generic),
+        settings,
+        libdir=f"usr/lib/{build.multiarch}",
+        device_prefix=workspace.device_prefix(host, bool(own)),
+        files=FileFilter(pieces(settings.exclude, os.path.join(tree, ""))),
         grouping=Grouping(groups, built if own and settings.undeclared == "all" else None),
-        siblings=sorted(filter(os.path.isdir, map(build.tree, others))),
-        shards=settings.shard,
+        moves_host_binaries=build.in_sequence,  # else nothing would strip them first
+        other_trees=sorted(filter(os.path.isdir, map(build.tree, others))),
         cures=_CURES,
-    ).checked()
+    )
 
 
 def _generated(build: Build) -> set[str]:
@@ -131,14 +124,14 @@ def _generated(build: Build) -> set[str]:
 
 
 def _stays_fat(
-    build: Build, options: Options, host: str, is_undeclared: bool, reporter: Reporter
+    build: Build, settings: Settings, host: str, is_undeclared: bool, reporter: Reporter
 ) -> bool:
     """Whether this package is not ours to split. If it has device code, say why not."""
     is_udeb = stanzas.is_udeb(build.control.packages[host])
     if not (is_udeb or is_undeclared):
         return False
     try:
-        request = _request(build, options, host, {})._replace(bridge="no", shards=())
+        request = _request(build, replace(settings, bridge="no", shard=()), host, {}).checked()
         processors = list(Job(request, WarningLog(Reporter())).plan.devices)
     except KpackError as error:  # we were not going to touch this package
         reporter.note(f"{host} is left as it is, and could not be inspected: {error}")
@@ -153,26 +146,22 @@ def _stays_fat(
     return True
 
 
-def _approve(build: Build, settings: Settings, own: Own, job: Job) -> Host:
-    packages = found_packages(job.plan, guard.relation_of(settings.runtime_depends))
-    host = packages.host
-    withdrawn = _check_declared(build, settings, packages, own, job) if own else []
-    for name in map(packages.name, packages.suffixes) if not own else ():
-        if name in build.control.packages:
-            raise KpackError(f"{CONTROL} has a package {name} of its own; rename the group")
+def _approve(build: Build, own: Own, plan: HostPlan) -> PlannedHost:
+    job, packages = plan.job, plan.packages
+    host, settings = packages.host, job.request.settings
+    left_out = []
+    if own:
+        left_out = _check_declared(build, packages, own, job)
+    elif taken := set(map(packages.name, packages.suffixes)) & build.control.packages.keys():
+        raise KpackError(f"{CONTROL} has a package {min(taken)} of its own; rename the group")
     selectors = packages.bridge if settings.selectors is None else settings.selectors
     rendered = relations.render(packages, build.control.packages[host], selectors)
     _check_substvars(build, rendered, packages.name(ALL), job)
-    with blame(host):
-        if packages.devices:
-            guard.check_runtime(job, settings.runtime_depends, _RUNTIME_CURE)
-        bridge = guard.find_bridge(job, names.DEBIAN_BRIDGE, _RUNTIME_CURE)
-    return Host(Split(packages, build.trees[host], bool(own), rendered, withdrawn), job, bridge)
+    record = Record(packages, build.trees[host], bool(own), relations=rendered, left_out=left_out)
+    return PlannedHost(record, job, plan.bridge_library)
 
 
-def _check_declared(
-    build: Build, settings: Settings, packages: PackageSet, own: Own, job: Job
-) -> list[str]:
+def _check_declared(build: Build, packages: PackageSet, own: Own, job: Job) -> list[str]:
     """Raise unless packages and code match. Return the packages that are to be left out."""
     host, groups = packages.host, job.request.grouping.groups
     built = [suffix for suffix in own if packages.name(suffix) in build.buildable]
@@ -184,16 +173,16 @@ def _check_declared(
 
     def may_be_empty(suffix: str) -> bool:
         passed_over = packages.name(suffix) not in build.trees and packages.name(ALL) in build.trees
-        return settings.skip_empty or passed_over  # with -N
+        return job.request.settings.skip_empty or passed_over  # with -N
 
     declared = Declared(
-        f"{CONTROL}{', for this build,' * (len(built) < len(own))}",
-        built,
-        None,
-        lambda found: (
+        where=f"{CONTROL}, for this build," if len(built) < len(own) else CONTROL,
+        suffixes=built,
+        processors=None,
+        to_add=lambda found: (
             f"run: {stanzas.declare_command(host, [*stanzas.processors_of(own), *found], groups)}"
         ),
-        to_drop,
+        to_drop=to_drop,
     )
     empty = list(map(packages.name, check_declared(packages, declared, may_be_empty)))
     for name in empty:
@@ -202,7 +191,7 @@ def _check_declared(
 
 
 def _check_substvars(
-    build: Build, rendered: Mapping[str, relations.Relations], everything: str, job: Job
+    build: Build, rendered: Mapping[str, Relations], everything: str, job: Job
 ) -> None:
     if build.compat >= 14:  # which applies them whether they are named or not
         return
@@ -230,11 +219,13 @@ def _warn_of_idle_patterns(jobs: list[Job], reporter: Reporter) -> None:
             reporter.warn(text)
 
 
-def _advise_declaring(hosts: list[Host], reporter: Reporter) -> None:
+def _advise_declaring(hosts: list[PlannedHost], reporter: Reporter) -> None:
     commands = [
-        stanzas.declare_command(split.host, split.packages.processors, job.request.grouping.groups)
-        for split, job in ((host.split, host.job) for host in hosts)
-        if job and split.packages.devices and not split.declared
+        stanzas.declare_command(
+            record.host, record.packages.processors, job.request.grouping.groups
+        )
+        for record, job in ((host.record, host.job) for host in hosts)
+        if job and record.packages.devices and not record.declared
     ]
     if commands:
         reporter.note(

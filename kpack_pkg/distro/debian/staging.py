@@ -5,66 +5,66 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from kpack_pkg.distro import names, shelter
+from kpack_pkg.distro import aside, names
 from kpack_pkg.distro.debian import lintian, stanzas, substvars, workspace
-from kpack_pkg.distro.debian.relations import Relations
-from kpack_pkg.distro.debian.workspace import HOST, Split
+from kpack_pkg.distro.debian.workspace import HOST
+from kpack_pkg.distro.record import Record, Relations
 from kpack_pkg.fs.transaction import Transaction
 from kpack_pkg.hip.bridge import SONAME
 from kpack_pkg.ops.offload.engine import Job
 from kpack_pkg.targets import sort_names
 
 
-class Host(NamedTuple):
-    split: Split
+class PlannedHost(NamedTuple):
+    record: Record
     job: Job | None = None  # None if it stays fat
     bridge: str | None = None  # the library's path, if it is needed
 
 
-def stage_host(transaction: Transaction, host: Host, in_sequence: bool) -> None:
-    split, job = host.split, host.job
+def stage_host(transaction: Transaction, host: PlannedHost, in_sequence: bool) -> None:
+    record, job = host.record, host.job
     moving = job.plan.loose if job else {}
     if in_sequence:
-        staying = (path for path in shelter.device_files(split.tree) if path not in moving)
-        shelter.put_aside(transaction, split.tree, staying, split.shelter(HOST))
+        staying = (path for path in aside.device_files(record.tree) if path not in moving)
+        aside.put_aside(transaction, record.tree, staying, workspace.aside_of(record, HOST))
     if job:
-        split = _stage_job(transaction, split, job, in_sequence)
+        record = _stage_job(transaction, record, job, in_sequence)
     if host.bridge:
-        _offer_bridge(transaction, split.host, host.bridge)
-    _stage_substvars(transaction, split, job)
-    transaction.write(workspace.record_file(split.host), split.to_text())
+        _offer_bridge(transaction, record.host, host.bridge)
+    _stage_substvars(transaction, record, job)
+    transaction.write(workspace.record_file(record.host), record.to_text())
 
 
-def _stage_job(transaction: Transaction, split: Split, job: Job, in_sequence: bool) -> Split:
-    detours, late = {}, {}
-    for suffix, device in split.packages.devices.items():
-        root, aside = split.root(suffix), split.shelter(suffix)
-        is_stripped = split.declared and in_sequence
-        kinds = {path: shelter.elf_kind(job.location(path)) for path in device.loose}
+def _stage_job(transaction: Transaction, record: Record, job: Job, in_sequence: bool) -> Record:
+    redirects, late = {}, {}
+    for suffix, device in record.packages.devices.items():
+        root, waiting = workspace.root_of(record, suffix), workspace.aside_of(record, suffix)
+        is_stripped = record.declared and in_sequence
+        kinds = {path: aside.elf_kind(job.location(path)) for path in device.loose}
         for path, kind in kinds.items():
             if kind == "host":  # dh_strip and dh_shlibdeps see to it while it is in the host
                 if path in job.plan.loose:
-                    detours[path], late[path] = job.request.tree, suffix
+                    redirects[path], late[path] = job.request.tree, suffix
                 continue
-            is_sheltered = kind == "device" and is_stripped
-            if is_sheltered and path in job.plan.loose:
-                detours[path] = aside
-            elif is_sheltered:
-                shelter.put_aside(transaction, root, [path], aside)
-            transaction.chmod(os.path.join(aside if is_sheltered else root, path), 0o644)
+            waits = kind == "device" and is_stripped
+            if waits and path in job.plan.loose:
+                redirects[path] = waiting
+            elif waits:
+                aside.put_aside(transaction, root, [path], waiting)
+            transaction.chmod(os.path.join(waiting if waits else root, path), 0o644)
         if "device" in kinds.values():
-            lintian.excuse_code_objects(transaction, root, split.packages.name(suffix))
-            if split.declared and not in_sequence:
+            lintian.excuse_code_objects(transaction, root, record.packages.name(suffix))
+            if record.declared and not in_sequence:
                 job.log.warn(
                     "without `dh --with kpack`, nothing keeps dh_strip from damaging the loose "
                     "code objects in the device packages; keep it off those with -N"
                 )
-    for suffix in split.packages.suffixes:
+    for suffix in record.packages.suffixes:
         # The last check takes this file for the sign that a package is part of this build.
-        if os.path.exists(built := f"{split.root(suffix)}/DEBIAN/control"):
+        if os.path.exists(built := f"{workspace.root_of(record, suffix)}/DEBIAN/control"):
             transaction.remove(built)
-    job.stage(transaction, detours)
-    return split._replace(late=late)
+    job.stage(transaction, redirects)
+    return record._replace(late=late)
 
 
 def _offer_bridge(transaction: Transaction, host: str, library: str) -> None:
@@ -76,13 +76,13 @@ def _offer_bridge(transaction: Transaction, host: str, library: str) -> None:
     transaction.symlink(os.path.relpath(root, "debian"), workspace.bridge_link(host))
 
 
-def _stage_substvars(transaction: Transaction, split: Split, job: Job | None) -> None:
-    earlier = workspace.load_split(split.host)
+def _stage_substvars(transaction: Transaction, record: Record, job: Job | None) -> None:
+    earlier = workspace.load_record(record.host)
     stale = earlier.relations if earlier else {}
     unused: Relations = {key: [] for key in stanzas.DEVICE_FIELDS}
-    wanted = dict.fromkeys(split.withdrawn, unused)
-    wanted.update(split.relations if split.declared else {})
-    wanted[split.host] = split.relations.get(split.host, {})
+    wanted = dict.fromkeys(record.left_out, unused)
+    wanted.update(record.relations if record.declared else {})
+    wanted[record.host] = record.relations.get(record.host, {})
     devices = job.plan.devices if job else {}
     offered = {
         "kpack:Targets": " ".join(sort_names(t for d in devices.values() for t in d.targets)),
@@ -91,6 +91,6 @@ def _stage_substvars(transaction: Transaction, split: Split, job: Job | None) ->
     for name, relations in wanted.items():
         path = substvars.path_of(name)
         text = substvars.edited(
-            path, relations, stale.get(name), offered if name == split.host else None
+            path, relations, stale.get(name), offered if name == record.host else None
         )
         transaction.write(path, text)

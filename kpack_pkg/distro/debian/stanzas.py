@@ -94,7 +94,7 @@ def host_stanza(control: Control, name: str) -> Stanza:
     return control.packages[name]
 
 
-def withdraw(control: Control, stanzas: Iterable[Stanza]) -> Iterator[str]:
+def remove_own(control: Control, stanzas: Iterable[Stanza]) -> Iterator[str]:
     """Remove those that we wrote. Yields a warning for each of the others."""
     for stanza in stanzas:
         if stanza.get(OWNER_FIELD):
@@ -116,7 +116,7 @@ def declare(
         raise KpackError(f"{host_name} is a udeb, which is never split")
     present = declared(control).get(host_name, {})
     wanted = [ALL, *dict.fromkeys(map(Grouping(groups).suffix, processors))]
-    yield from withdraw(control, (present[name] for name in sorted(present.keys() - wanted)))
+    yield from remove_own(control, (present[name] for name in sorted(present.keys() - wanted)))
     previous = host
     for suffix in wanted:
         name = names.package(host_name, suffix)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from debian.substvars import Substvars
 
-from kpack_pkg.distro.debian.relations import Relations
+from kpack_pkg.distro.record import Relations
 
 
 def path_of(package: str) -> str:

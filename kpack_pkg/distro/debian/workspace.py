@@ -1,16 +1,14 @@
-"""What the dh commands know of the build, and leave for each other."""
+"""What the dh commands know of the build, and where they leave things for each other."""
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from kpack_pkg.distro.aside import bring_back
 from kpack_pkg.distro.debian.control import Control
-from kpack_pkg.distro.debian.relations import Relations
-from kpack_pkg.distro.packages import PackageSet
-from kpack_pkg.distro.shelter import bring_back
+from kpack_pkg.distro.record import Record
 
 HOST = "host"  # in place of a suffix
 
@@ -24,37 +22,10 @@ class Build(NamedTuple):
     compat: int
     multiarch: str
     destdir: str
+    in_sequence: bool  # whether dh runs our later commands too
 
     def tree(self, package: str) -> str:
         return self.trees.get(package, f"debian/{package}")
-
-
-class Split(NamedTuple):
-    """What dh_kpack did with one package, even if that was nothing."""
-
-    packages: PackageSet
-    tree: str
-    declared: bool
-    relations: Mapping[str, Relations] = {}  # by package
-    withdrawn: Sequence[str] = ()  # declared packages that get no code
-    late: Mapping[str, str] = {}  # host libraries that move once they are stripped -> suffix
-
-    @property
-    def host(self) -> str:
-        return self.packages.host
-
-    def root(self, suffix: str) -> str:
-        return self.tree if suffix == HOST else device_prefix(self.host, self.declared) + suffix
-
-    def shelter(self, suffix: str) -> str:
-        return f"{folder(self.host)}/sheltered/{'' if suffix == HOST else 'for-'}{suffix}"
-
-    def unshelter(self) -> None:
-        for suffix in (HOST, *self.packages.devices):
-            bring_back(self.shelter(suffix), self.root(suffix))
-
-    def to_text(self) -> str:
-        return json.dumps({**self._asdict(), "packages": self.packages.to_json()})
 
 
 def folder(host: str) -> str:
@@ -73,13 +44,23 @@ def device_prefix(host: str, declared: bool) -> str:
     return f"debian/{host}-" if declared else f"{folder(host)}/packages/"
 
 
-def load_split(host: str) -> Split | None:
-    if not os.path.exists(record_file(host)):
-        return None
-    with open(record_file(host), encoding="utf-8") as file:
-        fields = json.load(file)
-    return Split(**{**fields, "packages": PackageSet.from_json(fields["packages"])})
+def root_of(record: Record, suffix: str) -> str:
+    return record.tree if suffix == HOST else device_prefix(record.host, record.declared) + suffix
 
 
-def load_splits(build: Build) -> list[Split]:
-    return list(filter(None, map(load_split, build.trees)))
+def aside_of(record: Record, suffix: str) -> str:
+    """Where that package's code objects wait while dh_strip runs."""
+    return f"{folder(record.host)}/aside/{HOST if suffix == HOST else f'for-{suffix}'}"
+
+
+def bring_all_back(record: Record) -> None:
+    for suffix in (HOST, *record.packages.devices):
+        bring_back(aside_of(record, suffix), root_of(record, suffix))
+
+
+def load_record(host: str) -> Record | None:
+    return Record.read(record_file(host)) if os.path.exists(record_file(host)) else None
+
+
+def load_records(hosts: Iterable[str]) -> list[Record]:
+    return list(filter(None, map(load_record, hosts)))

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from kpack_pkg import gpus
 from kpack_pkg.distro import names
-from kpack_pkg.distro.finished import Package
 from kpack_pkg.distro.machine import hosts, managers
+from kpack_pkg.distro.package import Package
 from kpack_pkg.groups import ALL
 from kpack_pkg.ops.doctor import Diagnosis, Status
 from kpack_pkg.targets import Target
@@ -29,7 +29,13 @@ def by_relations(
                 status = Status.OK if built[0] in have else Status.NOT_INSTALLED
             else:  # without a list, we cannot tell the two apart
                 status = Status.NOT_BUILT if host.choices or is_whole else Status.NOT_INSTALLED
-            yield Diagnosis(str(gpu), status, host.name, host.name, (built or wanted)[0])
+            yield Diagnosis(
+                gpu=str(gpu),
+                status=status,
+                path=host.name,
+                host=host.name,
+                processor=(built or wanted)[0],
+            )
 
 
 def commands(manager: str, found: Sequence[Diagnosis]) -> list[str]:

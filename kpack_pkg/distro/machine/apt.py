@@ -12,8 +12,8 @@ from kpack_pkg import gpus
 from kpack_pkg.distro import names, tools
 from kpack_pkg.distro.debian.control import fields_of
 from kpack_pkg.distro.debian.deb import package_of
-from kpack_pkg.distro.finished import Package
 from kpack_pkg.distro.machine import hosts
+from kpack_pkg.distro.package import Package
 from kpack_pkg.errors import KpackError
 from kpack_pkg.fs.atomic import replacing, write_text
 from kpack_pkg.fs.tree import Listing
@@ -37,7 +37,7 @@ def installed(root: str | None = None) -> list[Package]:
         folder = os.path.dirname("".join(shlex.split(said)).partition("=")[2]) or _USUAL_DATABASE
     else:
         folder = os.path.join(root, _USUAL_DATABASE.lstrip("/"))
-    options = [f"--admindir={folder}"] * (os.path.normpath(folder) != _USUAL_DATABASE)
+    options = [] if os.path.normpath(folder) == _USUAL_DATABASE else [f"--admindir={folder}"]
     form = "".join(f"{key}: ${{{key}}}\\n" for key in ("Status", *_FIELDS)) + "\\n"
     stanzas = tools.output("dpkg-query", *options, "--show", f"--showformat={form}").split("\n\n")
     return _packages("\n\n".join(s for s in stanzas if s.partition("\n")[0].endswith(" installed")))
@@ -117,7 +117,7 @@ def commands(
             reporter.note(f"{host.name} was built without selectors, so it must keep some GPU code")
             continue
         wanted, have = hosts.with_needs(wanted, known), {package.name for package in own}
-        kind = f":{host.architecture}" * is_mixed
+        kind = f":{host.architecture}" if is_mixed else ""
         changes += (f"{name}{kind}" for name in sorted(wanted - have))
         changes += (f"{name}{kind}-" for name in sorted(have - wanted))
     return [["apt-get", "install", *options, *changes]] if changes else []

@@ -6,8 +6,8 @@ import os
 from collections.abc import Collection, Sequence
 
 from kpack_pkg.distro import names, tools
-from kpack_pkg.distro.finished import Package
 from kpack_pkg.distro.machine import hosts
+from kpack_pkg.distro.package import Package
 from kpack_pkg.distro.rpm import query
 from kpack_pkg.groups import ALL
 from kpack_pkg.targets import is_processor

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 
 from kpack_pkg.distro import names
-from kpack_pkg.distro.finished import Package
+from kpack_pkg.distro.package import Package
 from kpack_pkg.groups import ALL
 
 

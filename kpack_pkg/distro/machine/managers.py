@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterable, Sequence
 
 from kpack_pkg.distro import names
-from kpack_pkg.distro.finished import Package
+from kpack_pkg.distro.package import Package
 from kpack_pkg.errors import KpackError
 
 APT, DNF = "apt", "dnf"
@@ -57,13 +57,9 @@ def guess_manager(roots: Sequence[str], search_paths: Iterable[str]) -> str:
 
 
 def install_command(manager: str, packages: Iterable[str], again: bool = False) -> str:
-    verb = (
-        ["install"]
-        if not again
-        else ["install", "--reinstall"]
-        if manager == APT
-        else ["reinstall"]
-    )
+    verb = ["install"]
+    if again:
+        verb = ["install", "--reinstall"] if manager == APT else ["reinstall"]
     return shlex.join([manager, *verb, *dict.fromkeys(packages)])
 
 

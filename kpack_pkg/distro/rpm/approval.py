@@ -24,13 +24,15 @@ def approve(spec: Spec, found: PackageSet, reporter: Reporter) -> Declaration | 
     check_declared(
         found,
         Declared(
-            "the spec",
-            expected.suffixes,
-            declared.processors,
-            lambda more: (
+            where="the spec",
+            suffixes=expected.suffixes,
+            processors=declared.processors,
+            to_add=lambda more: (
                 f"write: %global kpack_arches {';'.join(sort_names([*declared.processors, *more]))}"
             ),
-            lambda name: f"take {name} out of %kpack_arches, or check the globs of %kpack_offload",
+            to_drop=lambda name: (
+                f"take {name} out of %kpack_arches, or check the globs of %kpack_offload"
+            ),
         ),
     )
     _check_needs(spec, found, expected, reporter)
@@ -66,11 +68,11 @@ def _require_generating(spec: Spec, found: PackageSet) -> None:
 
 
 def _check_needs(spec: Spec, found: PackageSet, expected: PackageSet, reporter: Reporter) -> None:
-    """The subpackages' relations were fixed before we knew which files each GPU borrows."""
+    """The subpackages' relations were fixed before we knew which files each GPU needs."""
     for suffix, device in found.devices.items():
         own = list(device.processors)
-        for other, why in device.needs.items() if suffix != ALL else ():
-            if other in expected.devices[suffix].needs:
+        for other, why in device.needs.items():
+            if suffix == ALL or other in expected.devices[suffix].needs:  # ALL requires them all
                 continue
             others = list(found.devices[other].processors)
             lack = f"{found.name(suffix)} also needs {shown(why)}, which is in {found.name(other)}"
@@ -80,7 +82,7 @@ def _check_needs(spec: Spec, found: PackageSet, expected: PackageSet, reporter: 
                 raise KpackError(f"{lack}; write %kpack_packages{spec.option} -g, to require that")
             group = ",".join(sort_names([*own, *others]))
             raise KpackError(f"{lack}; put both in one package: %global kpack_groups NAME={group}")
-        for processor, link in device.lends.items():
+        for processor, link in device.aliases.items():
             reporter.warn(
                 f"{shown(link)} is in {found.name(suffix)}, so users of {processor} must select "
                 f"{own[0]} too, if they select any processor that {spec.host} has a package for"

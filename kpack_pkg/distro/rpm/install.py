@@ -4,130 +4,125 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import NamedTuple
 
-from kpack_pkg.distro import guard, names, shelter
-from kpack_pkg.distro.packages import PackageSet, found_packages
+from kpack_pkg.distro import aside, names
+from kpack_pkg.distro.driver import plan_host
+from kpack_pkg.distro.packages import PackageSet
+from kpack_pkg.distro.record import Record, Relations
 from kpack_pkg.distro.rpm import render
 from kpack_pkg.distro.rpm.approval import approve
 from kpack_pkg.distro.rpm.filelists import Lister
-from kpack_pkg.distro.rpm.record import Split, load_splits
 from kpack_pkg.distro.rpm.spec import Spec
-from kpack_pkg.errors import blame
+from kpack_pkg.errors import Cures, KpackError, blame
 from kpack_pkg.fs.transaction import Transaction, session
 from kpack_pkg.fs.tree import list_tree
-from kpack_pkg.groups import Grouping, parse_generics
+from kpack_pkg.groups import Grouping, parse_groups
 from kpack_pkg.ops.offload.engine import Job
+from kpack_pkg.ops.offload.file_filter import FileFilter, globs
 from kpack_pkg.ops.offload.outcome import Outcome
-from kpack_pkg.ops.offload.request import Cures, Request, Tuning, archive_place
-from kpack_pkg.ops.offload.selection import Selection, globs
+from kpack_pkg.ops.offload.request import Request
 from kpack_pkg.reporter import Reporter, WarningLog
-from kpack_pkg.store.loose import LooseRules, folders_above, gpu_folders
+from kpack_pkg.settings import ROWS, Settings
+from kpack_pkg.store.loose import folders_above, gpu_folders
 
-_RUNTIME_CURE = (
-    "add '%global kpack_runtime_requires RELATION' to require a runtime that can, "
-    "or '%global kpack_runtime_requires none' to build without that"
-)
 _CURES = Cures(
     exclude="exclude it with %kpack_offload -x to ship it as it is",
     reinstall="install into an empty build root",
     other_place="install into an empty build root",
     too_large="spread the binaries over more hosts with -n, or pass --compression none",
-    generic="%kpack_offload --generic {}",
+    runtime="add '%global kpack_runtime_requires RELATION' to require a runtime that can, "
+    "or '%global kpack_runtime_requires none' to build without that",
+    option="%kpack_offload --{} {}",
 )
 
 
-class Choice(NamedTuple):
-    include: Sequence[str]
-    exclude: Sequence[str]
-    loose: LooseRules
-    archive_dir: str | None
-    generics: Sequence[str]
-    shards: Sequence[str]
-
-
 def restore(spec: Spec) -> None:
-    shelter.bring_back(f"{spec.state}/sheltered", spec.macros["buildroot"])
+    aside.bring_back(f"{spec.state}/aside", spec.macros["buildroot"])
 
 
-def offload_host(
-    spec: Spec, choice: Choice, tuning: Tuning, first: bool, reporter: Reporter
-) -> Outcome:
+def offload_host(spec: Spec, settings: Settings, first: bool, reporter: Reporter) -> Outcome:
     if first:  # what an earlier build left
         shutil.rmtree(spec.state, ignore_errors=True)
     restore(spec)
-    earlier = load_splits(spec.state)
-    request = _request(spec, choice, tuning, earlier)
+    earlier = spec.records()
+    request = _request(spec, settings, earlier)
     folders = filter(None, (spec.state, spec.macros["specpartsdir"]))
     outside = [os.path.join(os.path.realpath(folder), "") for folder in folders]
-    with session(request.tree, outside, reporter) as transaction:
+    with session(os.path.realpath(request.tree), outside, reporter) as transaction:
         with blame(spec.host) if spec.option else nullcontext():
-            job = Job(request, WarningLog(reporter))
+            job, packages, _ = plan_host(request, WarningLog(reporter), names.RPM_BRIDGE)
             for message in job.plan.survey.remarks.idle.values():
                 job.log.warn(message)
-            packages = found_packages(job.plan, guard.relation_of(spec.runtime))
             declared = approve(spec, packages, job.log)
-            guard.check_runtime(job, spec.runtime, _RUNTIME_CURE)
-            guard.find_bridge(job, names.RPM_BRIDGE, _RUNTIME_CURE)
         if declared is None:
             relations = render.relations(spec, packages)
             _generate(transaction, spec, packages, relations, job)
         else:
             promised = render.promised(spec, declared)._replace(bridge=False)
             relations = render.relations(spec, promised, declared.takes_undeclared)
-        split = Split(packages, spec.version if packages.devices else "", relations["Requires"])
-        others = [item for item in earlier if item.packages.host != spec.host]
-        _write_file_lists(transaction, spec, split, others, job)
-        transaction.write(f"{spec.state}/{spec.host}.json", split.to_text())
-        job.stage(transaction, _shelter(transaction, spec, split, job))
+        record = Record(
+            packages,
+            tree=job.request.tree,
+            declared=declared is not None,
+            version=spec.version if packages.devices else "",
+            relations={spec.host: relations},
+        )
+        others = [item for item in earlier if item.host != spec.host]
+        _write_file_lists(transaction, spec, record, others, job)
+        transaction.write(spec.record_file(), record.to_text())
+        job.stage(transaction, _put_aside(transaction, spec, record, job))
     return job.outcome(written=True)
 
 
-def _request(spec: Spec, choice: Choice, tuning: Tuning, earlier: list[Split]) -> Request:
-    root, declared = spec.macros["buildroot"], spec.declaration("packages")
+def _request(spec: Spec, settings: Settings, earlier: list[Record]) -> Request:
+    root = spec.macros["buildroot"]
     # Loose files stay in the build root, so each call must respect what earlier ones took.
-    decided = {path: item.packages.host == spec.host for item in earlier for path in item.loose}
-    grouping = Grouping(declared.groups if declared else spec.groups)
-    if declared and declared.takes_undeclared:
-        grouping = Grouping(
-            {
-                n: tuple(p for p in ps if p in declared.processors)
-                for n, ps in declared.groups.items()
-            },
-            set(map(grouping.suffix, declared.processors)),
-        )
-    archive_dir, absolute_under = archive_place(choice.archive_dir, spec.macros["_libdir"])
+    decided = {path: item.host == spec.host for item in earlier for path in item.packages.loose}
     return Request(
         root,
         spec.host,
-        tuning,
-        archive_dir,
-        selection=Selection(globs(choice.exclude, root), globs(choice.include, root), decided),
-        loose=choice.loose,
-        absolute_under=absolute_under,
+        settings,
+        libdir=spec.macros["_libdir"].strip("/"),
+        files=FileFilter(globs(settings.exclude, root), globs(settings.include, root), decided),
+        grouping=_grouping(spec, settings),
         build_root=root,
-        bridge=guard.bridge_mode(spec.bridge, spec.runtime),
-        generics=parse_generics(choice.generics),
-        grouping=grouping,
-        shards=choice.shards,
         cures=_CURES,
-    ).checked()
+    )
+
+
+def _grouping(spec: Spec, settings: Settings) -> Grouping:
+    declared = spec.declaration("packages")
+    if declared is None:
+        return Grouping(parse_groups(settings.group))
+    for name in ("group", "undeclared", "runtime_depends"):
+        if getattr(settings, name) != getattr(spec.settings, name):
+            raise KpackError(
+                "the packages are declared before %kpack_offload, so its option comes too late; "
+                f"set %{ROWS[name].macro} above %kpack_requires"
+            )
+    grouping = Grouping(declared.groups)
+    if not declared.takes_undeclared:
+        return grouping
+    groups = {
+        name: tuple(member for member in members if member in declared.processors)
+        for name, members in declared.groups.items()
+    }
+    return Grouping(groups, set(map(grouping.suffix, declared.processors)))
 
 
 def _write_file_lists(
-    transaction: Transaction, spec: Spec, split: Split, others: list[Split], job: Job
+    transaction: Transaction, spec: Spec, record: Record, others: list[Record], job: Job
 ) -> None:
     root = job.request.tree
     shared = (spec.macros["_libdir"].strip("/"), os.path.dirname(spec.macros["prefix"].strip("/")))
     lister = Lister(root, shared, spec.can_generate)
-    for suffix in split.packages.suffixes:
-        device = split.packages.devices.get(suffix)
+    for suffix in record.packages.suffixes:
+        device = record.packages.devices.get(suffix)
         files = [*device.archives, *device.loose] if device else []
         transaction.write(spec.file_list(suffix), lister.lines(files, lister.folders(files)))
     # Every other %files section leaves out the loose files, and the folders with nothing else.
-    loose = dict.fromkeys(path for item in (*others, split) for path in item.loose)
+    loose = dict.fromkeys(path for item in (*others, record) for path in item.packages.loose)
     listing = list_tree(root)
     rest = (path for path in (*listing.files, *listing.symlinks) if path not in loose)
     in_use = {folder for path in rest for folder in folders_above(path)}
@@ -135,25 +130,25 @@ def _write_file_lists(
     transaction.write(f"{spec.state}/others.files", lister.lines(loose, folders, "%exclude "))
 
 
-def _shelter(transaction: Transaction, spec: Spec, split: Split, job: Job) -> dict[str, str]:
-    """Put every device ELF file aside. Return the detours for those that a shard brings."""
-    root, aside = job.request.tree, os.path.realpath(f"{spec.state}/sheltered")
-    shelter.put_aside(transaction, root, shelter.device_files(root), aside)
-    detours = {}
-    for path in split.loose:
-        kind = shelter.elf_kind(job.location(path))
+def _put_aside(transaction: Transaction, spec: Spec, record: Record, job: Job) -> dict[str, str]:
+    """Put every device ELF file aside. Return the same place for those that a shard brings."""
+    root, waiting = job.request.tree, os.path.realpath(f"{spec.state}/aside")
+    aside.put_aside(transaction, root, aside.device_files(root), waiting)
+    redirects = {}
+    for path in record.packages.loose:
+        kind = aside.elf_kind(job.location(path))
         if kind == "device" and path in job.plan.survey.imported:
-            detours[path] = aside
+            redirects[path] = waiting
         if kind != "host":  # rpm strips, and finds the dependencies of, only what is executable
-            transaction.chmod(os.path.join(aside if kind else root, path), 0o644)
-    return detours
+            transaction.chmod(os.path.join(waiting if kind else root, path), 0o644)
+    return redirects
 
 
 def _generate(
     transaction: Transaction,
     spec: Spec,
     packages: PackageSet,
-    relations: render.Relations,
+    relations: Relations,
     job: Job,
 ) -> None:
     """Write a spec part, and what the dependency generators are to print."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from kpack_pkg.distro import names, tools
-from kpack_pkg.distro.finished import Package, Wanted
+from kpack_pkg.distro.package import Package, Wanted
 from kpack_pkg.errors import FormatError
 from kpack_pkg.fs.tree import Listing
 from kpack_pkg.targets import REAL_PROCESSOR
@@ -62,16 +62,16 @@ def package_of(answer: Sequence[str], root: str) -> Package:
         for tag in ("R ", "P ")
     )
     return Package(
-        name,
-        version.removeprefix("0:"),
-        requires,
-        {item for choices in provides for item in choices},
-        root,
-        Listing([], [], []),
-        "Requires: HOST%{?_isa} = %{?epoch:%{epoch}:}%{version}-%{release}",
-        "add '%global kpack_bridge yes' above %kpack_requires",
-        architecture,
-        _choices(lines),
+        name=name,
+        version=version.removeprefix("0:"),
+        requires=requires,
+        provides={item for choices in provides for item in choices},
+        root=root,
+        listing=Listing([], [], []),
+        exact_form="Requires: HOST%{?_isa} = %{?epoch:%{epoch}:}%{version}-%{release}",
+        bridge_cure="add '%global kpack_bridge yes' above %kpack_requires",
+        architecture=architecture,
+        choices=_choices(lines),
     )
 
 
@@ -79,4 +79,7 @@ def read_rpm(path: str, root: str) -> tuple[Package, list[str]]:
     """The package, with no files yet, and the command that turns it into a tar file."""
     package = package_of(_query(path), root)
     can_skip_gzip = "--nocompression" in tools.output("rpm2archive", "--help", may_fail=True)
-    return package, ["rpm2archive", *["--nocompression"] * can_skip_gzip, "-"]
+    return package, ["rpm2archive", "--nocompression", "-"] if can_skip_gzip else [
+        "rpm2archive",
+        "-",
+    ]

@@ -1,19 +1,32 @@
-"""A set of packages as spec text. docs/rpm.md says why each relation is there."""
+"""A set of packages as spec text. docs/rpm.md lists the relations.
+
+A host must get all its code unless the machine has chosen GPUs, and then only theirs. Two kinds
+of Requires say that together:
+
+    (H-gfx-all or (H-gfxA and H-gfxB) or kpack-gfxA or kpack-gfxB or kpack-gfx-none)
+    (H-gfxA if kpack-gfxA)        one for each device package
+
+With a selector installed, the first is met already, and the second brings that GPU's code. With
+none, dnf must pick an alternative of the first, and weak relations steer it to H-gfx-all. The
+alternative in brackets keeps it off the selectors where H-gfx-all is excluded.
+
+A spec's preamble is read before anything is built. So the declared form renders the packages
+that %kpack_arches promises, and approval.py later compares those with the real ones.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
 from kpack_pkg import gpus
-from kpack_pkg.distro import guard, names
+from kpack_pkg.distro import names
 from kpack_pkg.distro.packages import PackageSet, promised_packages
+from kpack_pkg.distro.record import Relations
 from kpack_pkg.distro.rpm.spec import Declaration, Spec
 from kpack_pkg.errors import KpackError
-from kpack_pkg.groups import ALL, Grouping
+from kpack_pkg.groups import ALL, Grouping, parse_groups
 from kpack_pkg.hip.bridge import SONAME
 from kpack_pkg.hip.runtime import Runtimes
-
-Relations = dict[str, list[str]]
 
 
 def relations(spec: Spec, packages: PackageSet, takes_undeclared: bool = False) -> Relations:
@@ -29,23 +42,19 @@ def relations(spec: Spec, packages: PackageSet, takes_undeclared: bool = False) 
         for suffix, device in packages.devices.items()
         for processor in (device.processors if takes_undeclared else device.serves)
     }
-    each = " and ".join(spec.exact(packages.name(suffix)) for suffix in packages.devices)
-    each = f"({each})" if len(packages.devices) > 1 else each
-    choices = [
-        everything,
-        *[each] * (not takes_undeclared),
-        *map(names.selector, chosen),
-        names.NONE,
-    ]
-    if takes_undeclared:  # any other processor's code may turn out to be in H-gfx-all
+    choices = [everything]
+    if not takes_undeclared:  # else some code may be in H-gfx-all alone
+        choices.append(_joined("and", [spec.exact(packages.name(s)) for s in packages.devices]))
+    choices += [*map(names.selector, chosen), names.NONE]
+    if takes_undeclared:
         chosen.update((name, everything) for name in gpus.SELECTABLE if name not in chosen)
     by_package: dict[str, list[str]] = {}
     for processor, package in chosen.items():
         by_package.setdefault(package, []).append(names.selector(processor))
     return {
         "Requires": [
-            f"({' or '.join(choices)})",
-            *(f"({package} if {_any_of(selectors)})" for package, selectors in by_package.items()),
+            _joined("or", choices),
+            *(f"({package} if {_joined('or', own)})" for package, own in by_package.items()),
             *filter(None, [packages.runtime]),
             *bridge,
         ],
@@ -54,8 +63,8 @@ def relations(spec: Spec, packages: PackageSet, takes_undeclared: bool = False) 
     }
 
 
-def _any_of(items: list[str]) -> str:
-    return f"({' or '.join(items)})" if len(items) > 1 else items[0]
+def _joined(operator: str, items: list[str]) -> str:
+    return "(" + f" {operator} ".join(items) + ")" if len(items) > 1 else items[0]
 
 
 def _older(spec: Spec, suffixes: Iterable[str]) -> list[str]:
@@ -80,9 +89,10 @@ def subpackages(
             yield f"Enhances: {spec.host}"
             for other in (packages.name(item) for item in device.serves if item != suffix):
                 yield f"Provides: {other} = {spec.version}"
-                yield from [f"Provides: {spec.exact(other)}"] if spec.macros["_isa"] else []
-            members = device.processors if device.is_shared else ()
-            yield from (f"Obsoletes: {item}" for item in _older(spec, members))
+                if spec.macros["_isa"]:
+                    yield f"Provides: {spec.exact(other)}"
+            if device.is_shared:
+                yield from (f"Obsoletes: {item}" for item in _older(spec, device.processors))
         yield f"%description -n {name}"
         yield from names.description(spec.host, suffix)
         file_list = spec.file_list(suffix).replace("%", "%%")
@@ -95,7 +105,7 @@ def subpackages(
 def promised(spec: Spec, declared: Declaration) -> PackageSet:
     grouping = Grouping(declared.groups)
     packages = promised_packages(spec.host, declared.processors, grouping, declared.with_generic)
-    return packages._replace(runtime=guard.relation_of(spec.runtime), bridge=declared.bridge)
+    return packages._replace(runtime=spec.settings.runtime_relation, bridge=declared.bridge)
 
 
 def _requires_bridge(spec: Spec) -> bool:
@@ -104,7 +114,7 @@ def _requires_bridge(spec: Spec) -> bool:
     Where that is off we can only go by this machine's runtime. A spec that turns it off may
     repackage finished binaries, but one that only filters it links with the development files.
     """
-    mode = guard.bridge_mode(spec.bridge, spec.runtime)
+    mode = spec.settings.bridge_mode
     if mode != "auto" or not (spec.turns_generators_off or spec.filters(f"{SONAME}()(64bit)")):
         return mode == "yes"
     pattern = "libamdhip64.so*" if spec.turns_generators_off else "libamdhip64.so"
@@ -117,7 +127,13 @@ def declare(spec: Spec, step: str, with_generic: bool) -> list[str]:
     if not spec.disabled and not processors:
         raise KpackError(f"%kpack_{step} needs the GPU targets: add '%global kpack_arches …' above")
     bridge = step == "requires" and _requires_bridge(spec)
-    declared = Declaration(processors, spec.groups, with_generic, spec.takes_undeclared, bridge)
+    declared = Declaration(
+        processors=processors,
+        groups=parse_groups(spec.settings.group),
+        with_generic=with_generic,
+        takes_undeclared=spec.settings.undeclared == "all",
+        bridge=bridge,
+    )
     packages = promised(spec, declared)
     if step == "requires":
         found = relations(spec, packages, declared.takes_undeclared)

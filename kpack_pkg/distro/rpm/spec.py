@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import base64
+import glob
 import json
 import os
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from kpack_pkg.distro import names
+from kpack_pkg.distro.record import Record
 from kpack_pkg.errors import KpackError, UsageError
 from kpack_pkg.fs.region import open_region
-from kpack_pkg.groups import UNDECLARED_CHOICES, is_group_name, parse_groups
-from kpack_pkg.ops.offload.request import BRIDGE_CHOICES
+from kpack_pkg.groups import is_group_name
+from kpack_pkg.lists import split_names
+from kpack_pkg.settings import FrontEnd, Settings, rows_of
 from kpack_pkg.targets import parse_processors
 
 T = TypeVar("T")
@@ -64,21 +68,20 @@ class Spec(NamedTuple):
         return self.macros["_kpack_state"]
 
     @property
-    def runtime(self) -> str | None:
-        answer = " ".join(self.macros["kpack_runtime_requires"].split()).strip("\"'")
-        return answer or None
+    def settings(self) -> Settings:
+        """Those that macros give. %kpack_offload adds its options."""
+        settings = replace(Settings.of(FrontEnd.RPM), jobs=self.cpus)
+        for name, row in rows_of(FrontEnd.RPM).items():
+            if row.macro and (text := self.macros[row.macro].strip().strip("\"'")):
+                try:
+                    settings = settings.given([(name, text)], spelling="")
+                except UsageError as error:
+                    raise KpackError(f"%{row.macro}: {error}") from None
+        return settings
 
     @property
     def disabled(self) -> bool:
         return bool(self.macros["_kpack_off"])
-
-    @property
-    def bridge(self) -> str:
-        return self._choice("kpack_bridge", BRIDGE_CHOICES)
-
-    @property
-    def takes_undeclared(self) -> bool:
-        return self._choice("kpack_undeclared", UNDECLARED_CHOICES) == "all"
 
     @property
     def turns_generators_off(self) -> bool:
@@ -94,22 +97,12 @@ class Spec(NamedTuple):
             return bool(pattern and re.search(pattern, requirement))
         return False
 
-    def _choice(self, macro: str, choices: Sequence[str]) -> str:
-        word = self.macros[macro].strip().strip("\"'").lower() or choices[0]
-        if word not in choices:
-            raise KpackError(f"%{macro}: {word!r} is not one of {', '.join(choices)}")
-        return word
-
-    @property
-    def groups(self) -> Mapping[str, tuple[str, ...]]:
-        return self._parsed("kpack_groups", lambda text: parse_groups([text.replace("\\", " ")]))
-
     @property
     def obsolete(self) -> list[str]:
         """The suffixes of the packages that an earlier release had: processors, or groups."""
 
         def parse(text: str) -> list[str]:
-            words = re.findall(r"[^\s;,\"'\\]+", text.lower())
+            words = split_names(text)
             groups = [
                 w for w in words if is_group_name(w) and not re.search("xnack|sramecc|spirv", w)
             ]
@@ -142,6 +135,13 @@ class Spec(NamedTuple):
 
     def file_list(self, suffix: str) -> str:
         return f"{self.state}/{names.package(self.host, suffix)}.files"
+
+    def record_file(self) -> str:
+        return f"{self.state}/{self.host}.json"
+
+    def records(self) -> list[Record]:
+        """Of the hosts that have been split so far."""
+        return list(map(Record.read, sorted(glob.glob(f"{glob.escape(self.state)}/*.json"))))
 
     def declaration(self, step: str) -> Declaration | None:
         for word in self.macros["_kpack_seen"].split():

@@ -24,7 +24,7 @@ from kpack_pkg.ops.offload.survey import survey
 from kpack_pkg.parallel import process_map
 from kpack_pkg.reporter import Reporter, WarningLog
 from kpack_pkg.store.loose import gpu_folders
-from kpack_pkg.store.packer import Digests, Output, Packing, write_archives
+from kpack_pkg.store.packer import Digests, NewArchive, write_archives
 
 
 class Job:
@@ -34,7 +34,7 @@ class Job:
         self.request, self.log = request, log
         self.plan = plan = make_plan(request, add_shards(request, survey(request)))
         lay_out = partial(_lay_out, cure=request.cures.exclude)
-        self._rewrites = process_map(lay_out, plan.changes, request.tuning.jobs)
+        self._rewrites = process_map(lay_out, plan.changes, request.settings.workers)
         for device in plan.devices.values():
             for path in filter(None, {device.archive, *map(os.path.dirname, device.loose)}):
                 refuse_symlinks(request.device_root(device.processor), path)
@@ -51,12 +51,12 @@ class Job:
         """Where one of the devices' loose files is, before `stage`."""
         if path in self.plan.loose:
             return os.path.join(self.plan.survey.imported.get(path, self.request.tree), path)
-        return os.path.join(self.request.device_root(self.plan.homes[path]), path)
+        return os.path.join(self.request.device_root(self.plan.destinations[path]), path)
 
-    def stage(self, transaction: Transaction, detours: Mapping[str, str] | None = None) -> None:
+    def stage(self, transaction: Transaction, redirects: Mapping[str, str] | None = None) -> None:
         """Write and verify everything. Archives come first, so a binary never lacks its code.
 
-        `detours` gives some paths of the tree another root to go to than the plan does.
+        `redirects` gives some paths of the tree another root to go to than the plan does.
         """
         plan, request = self.plan, self.request
         digests = self._stage_archives(transaction) if plan.archives else {}
@@ -66,33 +66,28 @@ class Job:
                 marker = _with_digests(change.marker, digests).encode()
                 rewrite = rewrite.refilled(MARKER_SECTION, marker)
             binaries.append((change.file, rewrite))
-        stage_binaries(transaction, binaries, request.tuning.jobs, request.cures.exclude)
+        stage_binaries(transaction, binaries, request.settings.workers, request.cures.exclude)
         roots = dict.fromkeys(plan.survey.imported, request.tree)
-        roots.update((path, request.device_root(home)) for path, home in plan.loose.items())
-        self._move_files(transaction, {**roots, **(detours or {})})
-        for path in plan.survey.litter:
+        roots.update(
+            (path, request.device_root(destination)) for path, destination in plan.loose.items()
+        )
+        self._move_files(transaction, {**roots, **(redirects or {})})
+        for path in plan.survey.leftovers:
             transaction.remove(path)
 
     def _stage_archives(self, transaction: Transaction) -> Digests:
-        plan, request, tuning = self.plan, self.request, self.request.tuning
+        plan, request = self.plan, self.request
         outputs = [
-            Output(
+            NewArchive(
                 contents,
                 request.archive_name(contents.processor),
                 transaction.create(request.archive_path(contents.processor)),
             )
             for contents in plan.archives
         ]
-        packing = Packing(
-            request.name,
-            tuning.compression,
-            tuning.level,
-            tuning.jobs,
-            request.build_root,
-            request.cures.exclude,
-            request.cures.too_large,
+        digests = write_archives(
+            outputs, request.name, request.settings, request.cures, self.log, request.build_root
         )
-        digests = write_archives(outputs, packing, self.log)
         old = plan.survey.old_archives
         sources = [item.file for item in plan.survey.fat] + [item.file for item in old.values()]
         sources += (source.file for contents in plan.archives for source in contents.objects)

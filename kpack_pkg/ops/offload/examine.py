@@ -27,7 +27,7 @@ from kpack_pkg.store.sources import Code, bundled_code
 _DEVICE_SECTIONS = (FATBIN_SECTION, ".nv_fatbin", ".llvm.offloading", "__CLANG_OFFLOAD_BUNDLE__")
 
 
-class Fat(NamedTuple):
+class FatBinary(NamedTuple):
     file: File
     code: tuple[Code, ...]  # per wrapper
     links: Links
@@ -36,7 +36,7 @@ class Fat(NamedTuple):
     warnings: tuple[str, ...]
 
 
-class Split(NamedTuple):
+class SplitBinary(NamedTuple):
     """It arrived that way, from an earlier run or another tool."""
 
     file: File
@@ -46,7 +46,7 @@ class Split(NamedTuple):
     has_bridge: bool
     can_attach: bool
     needs_repair: bool
-    is_pinned: bool = False  # by a hard link that is excluded
+    has_excluded_link: bool = False  # by a hard link that is excluded
 
 
 class Crashing(NamedTuple):
@@ -61,10 +61,10 @@ class Skipped(NamedTuple):
     is_warning: bool = False
 
 
-Finding = Union[Fat, Split, Crashing, Skipped]
+Finding = Union[FatBinary, SplitBinary, Crashing, Skipped]
 
 
-class Glance(NamedTuple):
+class ElfSummary(NamedTuple):
     """What a run must know of every ELF file, even of one that it leaves alone."""
 
     is_device_code: bool = False
@@ -74,32 +74,38 @@ class Glance(NamedTuple):
     symbols: BundleSymbols = BundleSymbols()
 
 
-def glance(path: str) -> Glance | None:
+def summarise(path: str) -> ElfSummary | None:
     """Never fails: a file may have been excluded because we cannot read it."""
     try:
         region = open_region(path)
         if not is_elf(region.peek(16)):
             return None
         image = Image.parse(region)
-        return _glance(image, classify(image))
+        return _summary_of(image, classify(image))
     except (KpackError, OSError):
         return None
 
 
-def _glance(image: Image, binary: Binary) -> Glance:
+def _summary_of(image: Image, binary: Binary) -> ElfSummary:
     if not image.is_host_binary:
-        return Glance(image.is_device_code)
-    return Glance(False, True, bool(binary.wrappers), binary.marker, bundle_symbols(image))
+        return ElfSummary(image.is_device_code)
+    return ElfSummary(
+        is_device_code=False,
+        is_host_binary=True,
+        is_hip=bool(binary.wrappers),
+        marker=binary.marker,
+        symbols=bundle_symbols(image),
+    )
 
 
-def examine(file: File, request: Request) -> tuple[Finding | None, Glance | None]:
+def examine(file: File, request: Request) -> tuple[Finding | None, ElfSummary | None]:
     with blame(file.path, request.cures.exclude):
         region = file.open()
         if not is_elf(region.peek(16)):
             return _static_library(file, region), None
         image = Image.parse(region)
         binary = classify(image)
-        return _elf(file, image, binary, request), _glance(image, binary)
+        return _elf(file, image, binary, request), _summary_of(image, binary)
 
 
 def _elf(file: File, image: Image, binary: Binary, request: Request) -> Finding | None:
@@ -113,13 +119,13 @@ def _elf(file: File, image: Image, binary: Binary, request: Request) -> Finding 
     binary.refuse_damage()
     if binary.marker:
         faulty = bool(rules.layout_faults(image))
-        return Split(file, binary.marker, binary.indexes, *_linking(image), faulty)
+        return SplitBinary(file, binary.marker, binary.indexes, *_linking(image), faulty)
     found = (
-        _fat(file, image, binary.wrappers, request.tuning.drop_spirv)
+        _fat(file, image, binary.wrappers, request.settings.drop_spirv)
         if binary.state is State.FAT
         else _plain(file, image)
     )
-    if not isinstance(found, Fat) and rules.needs_old_kernel_fix(image):
+    if not isinstance(found, FatBinary) and rules.needs_old_kernel_fix(image):
         return _old_kernel_fix(file, image)
     return found
 
@@ -169,7 +175,9 @@ def _old_kernel_fix(file: File, image: Image) -> Crashing | Skipped:
     return Crashing(file)
 
 
-def _fat(file: File, image: Image, wrappers: Sequence[Wrapper], drop_spirv: bool) -> Fat | Skipped:
+def _fat(
+    file: File, image: Image, wrappers: Sequence[Wrapper], drop_spirv: bool
+) -> FatBinary | Skipped:
     fat = read_fat_code(image, wrappers)
     foreign = [foreign_entries(bundle) for bundle in fat.bundles]
     if unknown := sorted(entry.id for found in foreign for entry in found if not entry.is_spirv):
@@ -184,8 +192,8 @@ def _fat(file: File, image: Image, wrappers: Sequence[Wrapper], drop_spirv: bool
         if foreign[index] and not objects:
             raise UnsupportedError(f"wrapper {index} has only SPIR-V, and would be left no code")
     warnings = ["its SPIR-V is dropped"] if any(foreign) else []
-    if fat.orphans:
+    if fat.unused:
         warnings.append(
-            f"{fat.orphans} of its bundles had no wrapper, could never load, and are dropped"
+            f"{fat.unused} of its bundles had no wrapper, could never load, and are dropped"
         )
-    return Fat(file, code, *_linking(image), tuple(warnings))
+    return FatBinary(file, code, *_linking(image), tuple(warnings))

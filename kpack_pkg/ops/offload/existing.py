@@ -11,7 +11,7 @@ from kpack_pkg.formats.archive import Archive, Blob
 from kpack_pkg.formats.marker import PLACEHOLDER, Marker
 from kpack_pkg.fs.tree import File, group_links, refuse_symlinks
 from kpack_pkg.groups import ALL
-from kpack_pkg.ops.offload.examine import Split
+from kpack_pkg.ops.offload.examine import SplitBinary
 from kpack_pkg.ops.offload.request import Request
 from kpack_pkg.store.identity import Inspection, inspect
 from kpack_pkg.store.loader import Loader, archives_at, search_path
@@ -42,10 +42,12 @@ def device_trees(request: Request) -> list[str]:
     names = [name.removeprefix(stem) for name in present if name.startswith(stem)]
     suffixes = [*processors_among(names), *request.grouping.groups, ALL]
     roots = dict.fromkeys(request.device_prefix + suffix for suffix in suffixes)
-    return [root for root in roots if os.path.isdir(root) and root not in request.siblings]
+    return [root for root in roots if os.path.isdir(root) and root not in request.other_trees]
 
 
-def inspect_earlier(request: Request, ours: Sequence[Split]) -> list[tuple[Split, Inspection]]:
+def inspect_earlier(
+    request: Request, ours: Sequence[SplitBinary]
+) -> list[tuple[SplitBinary, Inspection]]:
     loader = Loader([request.tree, *device_trees(request)])
     return [
         (item, inspect(item.marker, item.indexes, loader.reach(item.marker, item.file.path)))

@@ -58,19 +58,37 @@ def describe(
         path, *links = binary.file.paths
         targets = sort_names(target for objects in binary.code for target in objects)
         before, wrappers = binary.file.status.st_size, len(binary.code)
-        binaries.append(BinaryResult(path, tuple(links), before, sizes[path], wrappers, targets))
+        binaries.append(
+            BinaryResult(
+                path=path,
+                hard_links=tuple(links),
+                original_size=before,
+                new_size=sizes[path],
+                wrappers=wrappers,
+                targets=targets,
+            )
+        )
     archives = []
     for contents in plan.archives:
         path = plan.request.archive_path(contents.processor)
         size = os.path.getsize(path) if written else None
         count, raw = len(contents.objects), sum(source.size for source in contents.objects)
-        archives.append(ArchiveResult(path, contents.processor, contents.targets, count, raw, size))
+        archives.append(
+            ArchiveResult(
+                path=path,
+                processor=contents.processor,
+                targets=contents.targets,
+                code_objects=count,
+                original_size=raw,
+                size=size,
+            )
+        )
     return Outcome(
-        tuple(binaries),
-        tuple(archives),
-        tuple(LooseResult(*item) for item in sorted(plan.loose.items())),
-        tuple(file.path for file in plan.repairs),
-        tuple(SkippedResult(item.file.path, item.reason) for item in plan.survey.skipped),
-        tuple(warnings),
-        tuple(change.file.path for change in plan.changes if change.attach),
+        binaries=tuple(binaries),
+        archives=tuple(archives),
+        loose_files=tuple(LooseResult(*item) for item in sorted(plan.loose.items())),
+        repaired=tuple(file.path for file in plan.repairs),
+        skipped=tuple(SkippedResult(item.file.path, item.reason) for item in plan.survey.skipped),
+        warnings=tuple(warnings),
+        bridged=tuple(change.file.path for change in plan.changes if change.attach),
     )

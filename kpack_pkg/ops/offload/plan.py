@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from kpack_pkg.errors import KpackError, blame, shown
-from kpack_pkg.formats.archive import Kernel
+from kpack_pkg.formats.archive import Row
 from kpack_pkg.formats.marker import DIGEST_DIGITS, PLACEHOLDER, Marker, split_key
 from kpack_pkg.fs.tree import File
 from kpack_pkg.gpus import GENERIC_OF
+from kpack_pkg.groups import doubts_about_groups
 from kpack_pkg.hip.runtime import Verdict
-from kpack_pkg.ops.offload.devices import Device, place_loose_files, plan_devices
-from kpack_pkg.ops.offload.examine import Fat, Split
+from kpack_pkg.ops.offload.examine import FatBinary, SplitBinary
 from kpack_pkg.ops.offload.existing import is_ours
 from kpack_pkg.ops.offload.request import Request
 from kpack_pkg.ops.offload.survey import Survey
 from kpack_pkg.store.contents import Contents, plan_archives
-from kpack_pkg.store.routing import unplaced_processors
+from kpack_pkg.store.devices import Device, place_loose_files, plan_devices
+from kpack_pkg.store.routing import unknown_processors
 from kpack_pkg.store.sources import Code, InArchive
 from kpack_pkg.targets import Target, sort_names
 
@@ -40,7 +42,7 @@ class Plan(NamedTuple):
     repairs: list[File]
     archives: list[Contents]  # to be written
     loose: dict[str, str]  # the files that are to move: path -> processor
-    homes: dict[str, str]  # the same, with those that an earlier run moved
+    destinations: dict[str, str]  # the same, with those that an earlier run moved
     devices: dict[str, Device]
     uses_bridge: bool
     runtime: Verdict  # about the binaries that will not use it
@@ -50,21 +52,25 @@ class Plan(NamedTuple):
 def make_plan(request: Request, survey: Survey) -> Plan:
     warnings = [f"{shown(item.file.path)}: {text}" for item in survey.fat for text in item.warnings]
     warnings += [*survey.remarks.greedy, *survey.warnings]
+    warnings += doubts_about_groups(request.settings.group)
     warnings += _check_earlier_binaries(request, survey)
     _refuse_readers(request, survey)
     code = _kept_code(request, survey)
     for item in survey.fat:
         code.update((f"{item.file.path}#{index}", row) for index, row in enumerate(item.code))
-    archives = plan_archives(code, {**GENERIC_OF, **request.generics}) if survey.fat else []
-    kernels: dict[str, Sequence[Kernel]] = {item.processor: item.kernels for item in archives}
+    generic_of = {**GENERIC_OF, **request.generics}
+    archives = plan_archives(code, generic_of) if survey.fat else []
+    rows: dict[str, Sequence[Row]] = {item.processor: item.rows for item in archives}
     if not survey.fat:
-        kernels = {
-            name: rows for name, old in survey.old_archives.items() if (rows := old.archive.rows())
+        rows = {
+            name: own for name, old in survey.old_archives.items() if (own := old.archive.rows())
         }
     every_loose = survey.moved.joined(survey.loose)
-    homes = place_loose_files(request, every_loose, kernels) if request.sorts_loose_files else {}
+    destinations = (
+        place_loose_files(every_loose, rows, request.grouping) if request.sorts_loose_files else {}
+    )
     if survey.fat or survey.loose.owners:
-        _refuse_hidden_generics(request, code, homes)
+        _refuse_hidden_generics(request, code, destinations)
     attached = _to_attach(request, survey)
     changes = [Change(i.file, _marker(i, request), i.file.path in attached) for i in survey.fat]
     changes += (
@@ -75,21 +81,25 @@ def make_plan(request: Request, survey: Survey) -> Plan:
     changes += map(Change, survey.crashing)
     repairs = [item.file for item in survey.split if item.needs_repair] + survey.crashing
     return Plan(
-        request,
-        survey,
-        changes,
-        sorted(repairs, key=lambda file: file.path),
-        archives,
-        {path: home for path, home in homes.items() if path in survey.loose.owners},
-        homes,
-        plan_devices(request, kernels, every_loose, homes),
-        bool(attached) or any(item.has_bridge for item in _binaries(survey)),
-        Verdict() if attached else survey.runtime,
-        warnings,
+        request=request,
+        survey=survey,
+        changes=changes,
+        repairs=sorted(repairs, key=lambda file: file.path),
+        archives=archives,
+        loose={
+            path: destination
+            for path, destination in destinations.items()
+            if path in survey.loose.owners
+        },
+        destinations=destinations,
+        devices=plan_devices(rows, every_loose, destinations, generic_of, request.archive_name),
+        uses_bridge=bool(attached) or any(item.has_bridge for item in _binaries(survey)),
+        runtime=Verdict() if attached else survey.runtime,
+        warnings=warnings,
     )
 
 
-def _binaries(survey: Survey) -> list[Fat | Split]:
+def _binaries(survey: Survey) -> list[FatBinary | SplitBinary]:
     return [*survey.fat, *survey.split]
 
 
@@ -97,12 +107,12 @@ def _to_attach(request: Request, survey: Survey) -> set[str]:
     if request.bridge == "yes":
         wanted = _binaries(survey)
     elif request.bridge == "auto" and survey.runtime.incapable:
-        ours: list[Fat | Split] = [*survey.fat, *(item for item, _ in survey.earlier)]
+        ours: list[FatBinary | SplitBinary] = [*survey.fat, *(item for item, _ in survey.earlier)]
         wanted = [item for item in ours if item.can_attach]  # any other has a runtime built in
     else:
         return set()
     for item in wanted:
-        if isinstance(item, Split) and item.is_pinned and not item.has_bridge:
+        if isinstance(item, SplitBinary) and item.has_excluded_link and not item.has_bridge:
             raise KpackError(
                 f"{shown(item.file.path)}: it is a hard link to an excluded file, so the bridge "
                 "cannot be attached; exclude all of its names, or none"
@@ -110,24 +120,26 @@ def _to_attach(request: Request, survey: Survey) -> set[str]:
     return {item.file.path for item in wanted if not item.has_bridge}
 
 
-def _marker(binary: Fat, request: Request) -> Marker:
+def _marker(binary: FatBinary, request: Request) -> Marker:
     # One search path per folder that it has a hard link in: the loader starts from the real path.
     pattern = "/" + request.archive_name(PLACEHOLDER)
     paths = [os.path.relpath(pattern, os.path.dirname(f"/{path}")) for path in binary.file.paths]
-    if any(path.startswith(request.absolute_under) for path in binary.file.paths):
-        paths.append(pattern)  # /lib may turn out to be /usr/lib
+    if any(map(request.needs_absolute_path, binary.file.paths)):
+        paths.append(pattern)
     empty = tuple(index for index, objects in enumerate(binary.code) if not objects)
     processors = sort_names(target.processor for objects in binary.code for target in objects)
     digests = dict.fromkeys(processors, _UNKNOWN_DIGEST)
     return Marker(tuple(dict.fromkeys(paths)), binary.file.path, empty, digests)
 
 
-def _refuse_hidden_generics(request: Request, code: dict[str, Code], homes: dict[str, str]) -> None:
+def _refuse_hidden_generics(
+    request: Request, code: dict[str, Code], destinations: dict[str, str]
+) -> None:
     mixes = {frozenset(target.processor for target in objects) for objects in code.values()}
-    mixes.update(frozenset([processor]) for processor in homes.values())
-    for processor, generic in unplaced_processors(mixes):
+    mixes.update(frozenset([processor]) for processor in destinations.values())
+    for processor, generic in unknown_processors(mixes):
         if processor not in request.generics:
-            say = request.cures.generic.format
+            say = partial(request.cures.option.format, "generic")
             raise KpackError(
                 f"{processor} is newer than this tool: if it can run {generic} code, its own "
                 f"files would hide that; say which it runs, with {say(f'{processor}={generic}')} "
@@ -137,9 +149,9 @@ def _refuse_hidden_generics(request: Request, code: dict[str, Code], homes: dict
 
 def _refuse_readers(request: Request, survey: Survey) -> None:
     """With -fgpu-rdc a bundle has an exported name, which only its own wrappers may use."""
-    readers = {name: path for path, g in survey.glances.items() for name in g.symbols.imported}
+    readers = {name: path for path, g in survey.summaries.items() for name in g.symbols.imported}
     for path in (item.file.path for item in survey.fat):
-        if names := sorted(survey.glances[path].symbols.defined & readers.keys()):
+        if names := sorted(survey.summaries[path].symbols.defined & readers.keys()):
             raise KpackError(
                 f"{shown(path)}: {shown(readers[names[0]])} reads its device code through the "
                 f"symbol {names[0]}, which would break; {request.cures.exclude}"
@@ -148,7 +160,7 @@ def _refuse_readers(request: Request, survey: Survey) -> None:
 
 def _check_earlier_binaries(request: Request, survey: Survey) -> Iterator[str]:
     new_names = {binary.file.path for binary in survey.fat}
-    for path, seen in survey.glances.items():  # excluded ones too
+    for path, seen in survey.summaries.items():  # excluded ones too
         name = seen.marker.kernel_name if seen.marker else None
         if seen.marker and name in new_names and is_ours(seen.marker, [path], request):
             raise KpackError(

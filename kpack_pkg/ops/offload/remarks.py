@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kpack_pkg.ops.offload.examine import Glance
+from kpack_pkg.ops.offload.examine import ElfSummary
 from kpack_pkg.ops.offload.request import Request
 from kpack_pkg.store.loose import glob_matcher, named_in
 
@@ -19,10 +19,10 @@ class Remarks(NamedTuple):
 
 
 def remark_on_patterns(
-    request: Request, files: Sequence[str], glances: Mapping[str, Glance]
+    request: Request, files: Sequence[str], summaries: Mapping[str, ElfSummary]
 ) -> Remarks:
     remarks = Remarks({}, set(), [])
-    selection, rules = request.selection, request.loose
+    selection, rules = request.files, request.loose
 
     def note(kind: str, text: str, fault: str | None) -> None:
         if fault:
@@ -34,7 +34,7 @@ def remark_on_patterns(
         for text, matches in patterns:
             note(kind, text, None if any(map(matches, files)) else "matches no file")
     if selection.excludes:
-        code = [p for p in files if (p in glances and glances[p].is_hip) or rules.owner(p)]
+        code = [p for p in files if (p in summaries and summaries[p].is_hip) or rules.owner(p)]
         remarks.greedy.extend(
             f"the exclude '{text}' matches every file with device code, so nothing is split"
             for text, matches in selection.excludes

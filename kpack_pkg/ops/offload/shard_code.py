@@ -12,8 +12,8 @@ from kpack_pkg.elf.image import Image
 from kpack_pkg.errors import FormatError, KpackError, blame, shown
 from kpack_pkg.fs.region import Region, collect, open_region, sha256
 from kpack_pkg.fs.tree import File, group_links
-from kpack_pkg.hip.pairing import HostNames, Symbols, Unit, defined_symbols, pair, unit_of
-from kpack_pkg.ops.offload.examine import Split
+from kpack_pkg.hip.pairing import DefinedSymbols, HostNames, Unit, defined_symbols, pair, unit_of
+from kpack_pkg.ops.offload.examine import SplitBinary
 from kpack_pkg.parallel import thread_map
 from kpack_pkg.store.identity import code_digest, inspect
 from kpack_pkg.store.loader import Loader
@@ -24,7 +24,7 @@ from kpack_pkg.targets import Target
 _IN_MEMORY = 16 * limits.MIB
 
 
-class Build:
+class BuilderCode:
     """`code` is per wrapper. Wrappers that share their code objects form one unit."""
 
     def __init__(self, file: File, code: Sequence[Code], jobs: int) -> None:
@@ -50,7 +50,7 @@ class Build:
         finally:
             read.close()
 
-    def _symbols(self, item: tuple[Source, Opened]) -> Symbols:
+    def _symbols(self, item: tuple[Source, Opened]) -> DefinedSymbols:
         source, opened = item
         region = _region(opened)
         if isinstance(source, InArchive):
@@ -80,7 +80,7 @@ def _region(opened: Opened) -> Region:
     return opened.plain or collect(opened.chunks(), _IN_MEMORY)
 
 
-def unpacked_build(binary: Split, loader: Loader, jobs: int) -> Build:
+def unpacked_code(binary: SplitBinary, loader: Loader, jobs: int) -> BuilderCode:
     """The code that a split binary had when it was fat, from the archives in its tree."""
     marker, reach = binary.marker, loader.reach(binary.marker, binary.file.path)
     faults, absent = inspect(marker, binary.indexes, reach)
@@ -101,7 +101,7 @@ def unpacked_build(binary: Split, loader: Loader, jobs: int) -> Build:
             entries = archive.toc.get(marker.key(index), {})
             objects.update((Target.parse(name), sources[r.ordinal]) for name, r in entries.items())
         used.append((location.path, archive.digests.get(marker.kernel_name), rows, sources))
-    build = Build(binary.file, code, jobs)
+    build = BuilderCode(binary.file, code, jobs)
     _ = build.units  # which hashes every object
     for path, digest, rows, sources in used:
         hashes = {ordinal: build.hashes[source] for ordinal, source in sources.items()}
@@ -118,12 +118,12 @@ def unpacked_build(binary: Split, loader: Loader, jobs: int) -> Build:
 class Joined:
     """A host's code, growing by each shard's."""
 
-    def __init__(self, host: Build) -> None:
+    def __init__(self, host: BuilderCode) -> None:
         self._host = host
         self.code = [dict(objects) for objects in host.code]
         self._origins: dict[tuple[int, Target], str] = {}
 
-    def add(self, shard: Build) -> None:
+    def add(self, shard: BuilderCode) -> None:
         for ours, theirs in pair(self._host.units, shard.units, shard.computes).items():
             wrappers = self._host.members[ours]
             for target, source in shard.code[shard.members[theirs][0]].items():

@@ -10,9 +10,9 @@ from kpack_pkg.elf.headers import MAGIC as ELF_MAGIC
 from kpack_pkg.errors import KpackError, blame, shown
 from kpack_pkg.fs import tree
 from kpack_pkg.fs.region import open_region, same_bytes
-from kpack_pkg.ops.offload.examine import Fat, Split, examine
+from kpack_pkg.ops.offload.examine import FatBinary, SplitBinary, examine
 from kpack_pkg.ops.offload.request import Request
-from kpack_pkg.ops.offload.shard_code import Build, Joined, unpacked_build
+from kpack_pkg.ops.offload.shard_code import BuilderCode, Joined, unpacked_code
 from kpack_pkg.ops.offload.survey import Survey, loose_files
 from kpack_pkg.parallel import process_map
 from kpack_pkg.store.loader import Loader
@@ -20,12 +20,11 @@ from kpack_pkg.store.loose import find_loose, folders_above, library_folder
 
 
 def add_shards(request: Request, survey: Survey) -> Survey:
-    """The shards are sorted, so the order in which they were named changes nothing."""
     if not request.shards:
         return survey
     listing = tree.list_tree(request.tree)
     has_code = survey.fat or survey.earlier or survey.loose.owners or survey.moved.owners
-    if request.siblings and not (has_code or any(map(library_folder, listing.files))):
+    if request.other_trees and not (has_code or any(map(library_folder, listing.files))):
         return survey  # the shards are for another package of the build
     merger = _Merger(request, survey, listing)
     for shard in request.shards:
@@ -57,8 +56,8 @@ class _Merger:
     def __init__(self, request: Request, survey: Survey, listing: tree.Listing) -> None:
         self.request, self.survey = request, survey
         self.own = {*listing.files, *listing.symlinks}
-        jobs = request.tuning.jobs
-        self.joined = {i.file.path: Joined(Build(i.file, i.code, jobs)) for i in survey.fat}
+        jobs = request.settings.workers
+        self.joined = {i.file.path: Joined(BuilderCode(i.file, i.code, jobs)) for i in survey.fat}
         self.imported: dict[str, str] = {}  # path -> the shard that brings it
         self.warnings: list[str] = []
 
@@ -68,18 +67,21 @@ class _Merger:
         with blame(root):
             tree.refuse_scratch(listing)
             loose = loose_files(request, root, listing).owners
-            selects = request.selection.selects
+            selects = request.files.selects
             paths = [path for path in listing.files if selects(path) and path not in loose]
             files = tree.group_links(root, tree.starting_with(root, paths, (ELF_MAGIC,)))
-            found = process_map(partial(examine, request=request), files, request.tuning.jobs)
+            found = process_map(partial(examine, request=request), files, request.settings.workers)
         binaries = {
-            p: item for item, _ in found if isinstance(item, (Fat, Split)) for p in item.file.paths
+            p: item
+            for item, _ in found
+            if isinstance(item, (FatBinary, SplitBinary))
+            for p in item.file.paths
         }
         if not (binaries or loose):
             raise KpackError(f"the shard {shown(root)} holds no device code; name a staged tree")
         used = set(self._join_binaries(root, binaries, loader))
         for item in binaries.values():  # their archives are not files to copy
-            if isinstance(item, Split):
+            if isinstance(item, SplitBinary):
                 loader.reach(item.marker, item.file.path)
         for path in (*listing.files, *listing.symlinks):
             is_archive = os.path.join(root, path) in loader.opened
@@ -89,11 +91,14 @@ class _Merger:
                 self._other_file(root, path, path in binaries, path in loose)
 
     def _join_binaries(
-        self, root: str, binaries: dict[str, Fat | Split], loader: Loader
+        self, root: str, binaries: dict[str, FatBinary | SplitBinary], loader: Loader
     ) -> Iterator[str]:
         """Yields the paths that it has dealt with."""
-        request, jobs = self.request, self.request.tuning.jobs
-        hosts: list[Fat | Split] = [*self.survey.fat, *(item for item, _ in self.survey.earlier)]
+        request, jobs = self.request, self.request.settings.workers
+        hosts: list[FatBinary | SplitBinary] = [
+            *self.survey.fat,
+            *(item for item, _ in self.survey.earlier),
+        ]
         for host in hosts:
             path = host.file.path
             with blame(f"{path} in the shard {root}"):
@@ -102,12 +107,12 @@ class _Merger:
                         "it is missing, or cannot be split, so the shard's GPUs would get no code "
                         f"for it; build it there too, or {request.cures.exclude}"
                     )
-                if isinstance(item, Fat):
+                if isinstance(item, FatBinary):
                     self.warnings += (f"{shown(path)} in {shown(root)}: {w}" for w in item.warnings)
-                    build = Build(item.file, item.code, jobs)
+                    build = BuilderCode(item.file, item.code, jobs)
                 else:
-                    build = unpacked_build(item, loader, jobs)
-                if isinstance(host, Fat):
+                    build = unpacked_code(item, loader, jobs)
+                if isinstance(host, FatBinary):
                     self.joined[path].add(build)
                 elif {
                     t.processor for code in build.code for t in code
@@ -120,8 +125,8 @@ class _Merger:
     def _other_file(self, root: str, path: str, is_hip: bool, is_loose: bool) -> None:
         request, name = self.request, f"{shown(path)} in the shard {shown(root)}"
         exclude = request.cures.exclude
-        if not request.selection.selects(path):
-            seen = self.survey.glances.get(path)
+        if not request.files.selects(path):
+            seen = self.survey.summaries.get(path)
             if seen and seen.is_hip and not seen.marker:
                 self.warnings.append(f"{name}: it is excluded, so its code is not added")
             return
@@ -130,14 +135,16 @@ class _Merger:
         if other:
             if _is_same(os.path.join(root, path), os.path.join(other, path)):
                 return
-            seen = self.survey.glances.get(path)
+            seen = self.survey.summaries.get(path)
             if is_for_gpus or (seen and seen.is_hip):
                 raise KpackError(
                     f"it differs from the one in {shown(other)}, and cannot be joined with that; "
                     f"build both alike, or {exclude}"
                 )
             self.warnings.append(f"{name}: it differs from the tree's own, which is kept")
-        elif any(os.path.lexists(os.path.join(sibling, path)) for sibling in request.siblings):
+        elif any(
+            os.path.lexists(os.path.join(other_tree, path)) for other_tree in request.other_trees
+        ):
             return
         elif is_hip:
             raise KpackError(
@@ -146,7 +153,7 @@ class _Merger:
         elif not is_for_gpus:
             self.warnings.append(f"{name}: only the shard has it, so it is left out")
         elif _depth(request.tree, path) >= max(
-            (_depth(s, path) for s in request.siblings), default=0
+            (_depth(s, path) for s in request.other_trees), default=0
         ):
             tree.refuse_symlinks(request.tree, os.path.dirname(path))
             self.imported[path] = root

@@ -13,13 +13,13 @@ from kpack_pkg.fs import tree
 from kpack_pkg.hip.runtime import Runtimes, Verdict
 from kpack_pkg.ops.offload.examine import (
     Crashing,
-    Fat,
+    ElfSummary,
+    FatBinary,
     Finding,
-    Glance,
     Skipped,
-    Split,
+    SplitBinary,
     examine,
-    glance,
+    summarise,
 )
 from kpack_pkg.ops.offload.existing import (
     OldArchive,
@@ -36,15 +36,15 @@ from kpack_pkg.store.loose import Loose, find_loose
 
 
 class Survey(NamedTuple):
-    fat: list[Fat]
-    split: list[Split]
-    earlier: list[tuple[Split, Inspection]]  # those of them that use this run's archives
+    fat: list[FatBinary]
+    split: list[SplitBinary]
+    earlier: list[tuple[SplitBinary, Inspection]]  # those of them that use this run's archives
     crashing: list[tree.File]
     skipped: list[Skipped]
-    glances: dict[str, Glance]  # at every ELF file, excluded and loose ones too
+    summaries: dict[str, ElfSummary]  # of every ELF file, excluded and loose ones too
     loose: Loose
     moved: Loose  # what an earlier run put in the device trees
-    litter: list[str]  # temporary files that a killed run left there
+    leftovers: list[str]  # temporary files that a killed run left there
     old_archives: dict[str, OldArchive]
     runtime: Verdict
     remarks: Remarks
@@ -53,9 +53,8 @@ class Survey(NamedTuple):
 
 
 def survey(request: Request) -> Survey:
-    root, selects = request.tree, request.selection.selects
-    skip = None if request.device_prefix is None else request.device_prefix + "gfx"
-    listing = tree.list_tree(root, skip)
+    root, selects = request.tree, request.files.selects
+    listing = tree.list_tree(root, skip=request.device_folders)
     tree.refuse_scratch(listing)
     loose = loose_files(request, root, listing) if request.sorts_loose_files else Loose()
     wanted: list[str] = []
@@ -63,31 +62,31 @@ def survey(request: Request) -> Survey:
     for path in listing.files:
         (wanted if path not in loose.owners and selects(path) else others).append(path)
     files = tree.group_links(root, tree.starting_with(root, wanted, (ELF_MAGIC, ar.MAGIC)))
-    examined = process_map(partial(examine, request=request), files, request.tuning.jobs)
-    glances = {path: seen for path in others if (seen := glance(os.path.join(root, path)))}
+    examined = process_map(partial(examine, request=request), files, request.settings.workers)
+    summaries = {path: seen for path in others if (seen := summarise(os.path.join(root, path)))}
     for file, (_, seen) in zip(files, examined):
-        glances.update(dict.fromkeys(file.paths, seen) if seen else {})
+        summaries.update(dict.fromkeys(file.paths, seen) if seen else {})
     excluded = [path for path in others if path not in loose.owners]
     found = _keeping_links(root, [item for item, _ in examined if item], excluded)
-    fat = [item for item in found if isinstance(item, Fat)]
-    split = [item for item in found if isinstance(item, Split)]
+    fat = [item for item in found if isinstance(item, FatBinary)]
+    split = [item for item in found if isinstance(item, SplitBinary)]
     ours = [item for item in split if is_ours(item.marker, item.file.paths, request)]
-    moved, litter = _device_trees(request)
-    hosts: list[Fat | Split] = [*fat, *ours]
+    moved, leftovers = _device_trees(request)
+    hosts: list[FatBinary | SplitBinary] = [*fat, *ours]
     unbridged = [(host.file.path, host.links) for host in hosts if not host.has_bridge]
     return Survey(
-        fat,
-        split,
-        inspect_earlier(request, ours),
-        [item.file for item in found if isinstance(item, Crashing)],
-        [item for item in found if isinstance(item, Skipped)],
-        glances,
-        loose,
-        moved,
-        litter,
-        old_archives(request),
-        Runtimes([root, *request.siblings, "/"]).judge(unbridged),
-        remark_on_patterns(request, [*listing.files, *moved.owners], glances),
+        fat=fat,
+        split=split,
+        earlier=inspect_earlier(request, ours),
+        crashing=[item.file for item in found if isinstance(item, Crashing)],
+        skipped=[item for item in found if isinstance(item, Skipped)],
+        summaries=summaries,
+        loose=loose,
+        moved=moved,
+        leftovers=leftovers,
+        old_archives=old_archives(request),
+        runtime=Runtimes([root, *request.other_trees, "/"]).judge(unbridged),
+        remarks=remark_on_patterns(request, [*listing.files, *moved.owners], summaries),
     )
 
 
@@ -101,9 +100,9 @@ def _keeping_links(root: str, found: list[Finding], excluded: Iterable[str]) -> 
         if item.file.inode not in pinned or isinstance(item, Skipped):
             kept.append(item)
             continue
-        if isinstance(item, Split):
-            kept.append(item._replace(needs_repair=False, is_pinned=True))
-        if not isinstance(item, Split) or item.needs_repair:
+        if isinstance(item, SplitBinary):
+            kept.append(item._replace(needs_repair=False, has_excluded_link=True))
+        if not isinstance(item, SplitBinary) or item.needs_repair:
             kept.append(Skipped(item.file, "it is a hard link to an excluded file", True))
     return kept
 
@@ -113,17 +112,17 @@ def loose_files(request: Request, root: str, listing: tree.Listing) -> Loose:
         return os.readlink(os.path.join(root, path))
 
     def selects(path: str) -> bool:
-        seen = None if request.moves_host_binaries else glance(os.path.join(root, path))
-        return request.selection.selects(path) and not (seen and seen.is_host_binary)
+        seen = None if request.moves_host_binaries else summarise(os.path.join(root, path))
+        return request.files.selects(path) and not (seen and seen.is_host_binary)
 
     return find_loose(request.loose, listing.files, listing.symlinks, read_link, selects)
 
 
 def _device_trees(request: Request) -> tuple[Loose, list[str]]:
     moved = Loose()
-    litter: list[str] = []
+    leftovers: list[str] = []
     for root in device_trees(request):
         listing = tree.list_tree(root)
         moved = moved.joined(loose_files(request, root, listing))
-        litter += (os.path.join(root, path) for path in listing.scratch)
-    return moved, litter
+        leftovers += (os.path.join(root, path) for path in listing.scratch)
+    return moved, leftovers

@@ -12,7 +12,7 @@ from kpack_pkg.errors import blame
 from kpack_pkg.reporter import Reporter
 
 if TYPE_CHECKING:
-    from kpack_pkg.distro.finished import Package
+    from kpack_pkg.distro.package import Package
 
 
 class Inputs(NamedTuple):
@@ -68,9 +68,9 @@ def opened(paths: Sequence[str], everything: bool = False) -> Iterator[Inputs]:
     with unpacked(list(kinds), everything) as packages:
         roots = {file: package.root for file, package in zip(kinds, packages)}
         yield Inputs(
-            [roots.get(path, path) for _, path in named],
-            packages,
-            {root: file for file, root in roots.items()},
-            origins,
-            "dnf" if "rpm" in kinds.values() else "apt",
+            paths=[roots.get(path, path) for _, path in named],
+            packages=packages,
+            files={root: file for file, root in roots.items()},
+            origins=origins,
+            manager="dnf" if "rpm" in kinds.values() else "apt",
         )

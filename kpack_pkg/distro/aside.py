@@ -1,4 +1,4 @@
-"""The shelter: where device ELF files wait while the strip tools, which damage them, run."""
+"""Put device ELF files aside while the strip tools run, as those would damage them."""
 
 from __future__ import annotations
 
@@ -30,9 +30,9 @@ def device_files(root: str) -> list[str]:
     return [path for path in files if elf_kind(os.path.join(root, path)) == "device"]
 
 
-def put_aside(transaction: Transaction, root: str, paths: Iterable[str], shelter: str) -> None:
+def put_aside(transaction: Transaction, root: str, paths: Iterable[str], folder: str) -> None:
     for path in paths:
-        transaction.link(os.path.join(root, path), os.path.join(shelter, path))
+        transaction.link(os.path.join(root, path), os.path.join(folder, path))
         transaction.remove(os.path.join(root, path))
 
 
@@ -42,7 +42,7 @@ def move_files(source: str, target: str, paths: Iterable[str]) -> None:
         shutil.move(os.path.join(source, path), os.path.join(target, path))
 
 
-def bring_back(shelter: str, root: str) -> None:
-    if os.path.isdir(shelter):
-        move_files(shelter, root, list_tree(shelter).files)
-        shutil.rmtree(shelter)
+def bring_back(folder: str, root: str) -> None:
+    if os.path.isdir(folder):
+        move_files(folder, root, list_tree(folder).files)
+        shutil.rmtree(folder)

@@ -13,7 +13,7 @@ class Pattern(NamedTuple):
     matches: Callable[[str], object]
 
 
-class Selection(NamedTuple):
+class FileFilter(NamedTuple):
     excludes: Sequence[Pattern] = ()
     includes: Sequence[Pattern] = ()  # with none, every file
     decided: Mapping[str, bool] = {}  # paths for which the patterns do not count

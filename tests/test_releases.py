@@ -1,4 +1,4 @@
-"""What the first release wrote stays whole. The fixtures are its real output."""
+"""What each release wrote stays whole. The fixtures are their real output."""
 
 import hashlib
 import json
@@ -7,29 +7,32 @@ import shutil
 import pytest
 
 from kpack_pkg import PackedKernelArchive
-from kpack_pkg.distro.debian.settings import Settings, read_settings
+from kpack_pkg.distro.debian.settings_file import read_settings
+from kpack_pkg.settings import Settings
 from tests.support import forge, hip, oracle
 from tests.support.debian import Source, inside
 from tests.support.stage import assert_runs_offloaded
 from tests.support.tools import ROOT, kpack
 
-RELEASE = ROOT / "test_assets/prebuilt/release-1"
-CODE = json.loads((RELEASE / "code.json").read_text())  # per wrapper: target -> SHA-256
+FIRST, SECOND = (ROOT / f"test_assets/prebuilt/release-{number}" for number in (1, 2))
 LIBRARY = "lib/libwork.so.1"
 GPUS = ["gfx90a:xnack-", "gfx90a:xnack+", "gfx1100", "gfx1101"]
 
 
-@pytest.fixture(params=["zstd", "none"])
+@pytest.fixture(params=["1 zstd", "1 none", "2 zstd", "2 none"])
 def old(request, stage):
-    stage.put(LIBRARY, RELEASE / "libwork.so.1")
-    shutil.copytree(RELEASE / request.param, stage.tree / "lib/kpack")
+    number, scheme = request.param.split()
+    stage.release = release = FIRST if number == "1" else SECOND
+    stage.code = json.loads((release / "code.json").read_text())  # per wrapper: target -> SHA-256
+    stage.put(LIBRARY, release / "libwork.so.1")
+    shutil.copytree(release / scheme, stage.tree / "lib/kpack")
     return stage
 
 
 def assert_has_its_code(stage):
     wrappers, loader = oracle.wrappers(stage.tree / LIBRARY), oracle.Loader(stage.tree)
-    assert len(wrappers) == len(CODE)
-    for wrapper, objects in zip(wrappers, CODE):
+    assert len(wrappers) == len(stage.code)
+    for wrapper, objects in zip(wrappers, stage.code):
         for gpu in GPUS:
             code = loader.load(LIBRARY, oracle.read_marker(wrapper), wrapper.index, gpu)
             assert (code and hashlib.sha256(code).hexdigest()) == oracle.best(objects, gpu)
@@ -37,13 +40,14 @@ def assert_has_its_code(stage):
 
 def test_it_verifies_runs_and_extracts(old, build):
     assert "ok: 1 offloaded binary, 2 wrappers" in kpack("verify", old.tree).stdout
-    assert "do not record their processors" in kpack("verify", "--complete", old.tree).stderr
+    said = kpack("verify", "--complete", old.tree).stderr
+    assert ("do not record their processors" in said) == (old.release == FIRST)
     assert "gfx11-generic" in kpack("scan", old.tree).stdout
-    assert_runs_offloaded(build, old.tree / LIBRARY)
+    assert_runs_offloaded(build, old.tree / LIBRARY, bridged=old.release == SECOND)
     archive, key = old.tree / "lib/kpack/pkg_gfx1100.kpack", f"{LIBRARY}#1"
     kpack("extract", archive, key, "gfx1100", "-o", old.folder / "code")
     code = (old.folder / "code").read_bytes()
-    assert hashlib.sha256(code).hexdigest() == CODE[1]["gfx11-generic"]
+    assert hashlib.sha256(code).hexdigest() == old.code[1]["gfx11-generic"]
     assert PackedKernelArchive.read(archive).get_kernel(key, "gfx1100") == code
 
 
@@ -79,27 +83,42 @@ def test_the_bridge_can_be_attached_to_it(old, build, shared_folder):
     assert {line for line in done.lines if line.startswith("load")} == expected
 
 
-def test_its_settings_file():
-    assert read_settings(str(RELEASE / "libwork1.kpack")) == Settings(
-        ("/libexec/tests/", "old build"),
-        ("usr/share/own/*",),
-        True,
-        "none",
-        19,
-        False,
-        "libamdhip64-7 (>= 7.13) | libhip-new",
-        True,
+def test_their_settings_files():
+    assert read_settings(str(FIRST / "libwork1.kpack")) == Settings(
+        exclude=("/libexec/tests/", "old build"),
+        loose_pattern=("usr/share/own/*",),
+        compression="none",
+        level=19,
+        runtime_depends="libamdhip64-7 (>= 7.13) | libhip-new",
+        skip_empty=True,
+    )
+    assert read_settings(str(SECOND / "libwork1.kpack")) == Settings(
+        bridge="no",
+        runtime_depends="none",
+        selectors=True,
+        group=("gfx11xx cdna=gfx908,gfx90a",),
+        undeclared="all",
+        archive_dir="/opt/work/${DEB_HOST_MULTIARCH}/kpack",
+        generic=("gfx1399=none",),
     )
 
 
-def test_its_stanzas_are_up_to_date_and_build(tmp_path, installed, build):
+@pytest.mark.parametrize("kind", ["deb", "rpm"])
+def test_its_packages_verify(kind):
+    packages = sorted(SECOND.glob(f"packages/*work*.{kind}"))
+    assert len(packages) == 5
+    assert "ok: 1 offloaded" in kpack("verify", *packages).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", [FIRST, SECOND], ids=["1", "2"])
+def test_its_stanzas_are_up_to_date_and_build(tmp_path, installed, build, release):
     source = Source(tmp_path, installed, build.link(None, "lib"))
-    fresh = (source.folder / "debian/control").read_text()
+    control = source.folder / "debian/control"
+    shutil.copy(release / "libwork1.kpack", source.folder / "debian")
+    fresh = control.read_text()
     source.declare()
-    assert (
-        (source.folder / "debian/control").read_text() == (RELEASE / "control").read_text() != fresh
-    )
-    shutil.copy(RELEASE / "libwork1.kpack", source.folder / "debian")
+    assert control.read_text() == (release / "control").read_text() != fresh
     with inside(source.folder):
         kpack("control", "--check")
     assert len(source.build()) == 4
