@@ -115,7 +115,7 @@ def test_the_runtime_is_found_through_the_runpath(stage, build):
         ["--name", ""],
         ["--name", "@GFXARCH@"],
         ["--archive-dir", "../up"],
-        ["--archive-dir", "/usr/lib"],
+        ["--archive-dir", "/../lib"],
         ["--level", "23"],
         ["--compression", "xz"],
         ["-j", "0"],
