@@ -12,7 +12,7 @@
   gfx10-3-generic gfx11-generic gfx11-7-generic gfx12-generic gfx12-5-generic gfx13-generic}
 
 Name:           kpack-pkg
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Split HIP fat binaries into one package per GPU
 License:        MIT
@@ -114,5 +114,8 @@ install -D -m 644 -t %{buildroot}%{_prefix}/lib/rpm/fileattrs rpm-macros/kpack.a
 %{_libdir}/libhipkpack.so.1
 
 %changelog
+* Sat Dec 26 2026 The kpack-pkg developers <kpack-pkg@example.org> - 0.2.0-1
+- Add repack and prune, and move device debug information to debug packages.
+
 * Fri Dec 25 2026 The kpack-pkg developers <kpack-pkg@example.org> - 0.1.0-1
 - First release.

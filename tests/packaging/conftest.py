@@ -1,5 +1,6 @@
 import pytest
 
+from kpack_pkg import __version__
 from tests.support import oracle
 from tests.support.debian import Source
 from tests.support.installation import copy_project
@@ -26,7 +27,8 @@ def source(tmp_path, installed, library):
 @shared_fixture
 def own_rpms(tmp_path_factory, installed):
     project = Project(tmp_path_factory.mktemp("own"), installed, rpmbuild("system"))
-    copy_project(project.folder / "kpack-pkg-0.1.0")
-    run("tar", "czf", "kpack-pkg-0.1.0.tar.gz", "kpack-pkg-0.1.0", cwd=project.folder)
+    folder = f"kpack-pkg-{__version__}"
+    copy_project(project.folder / folder)
+    run("tar", "czf", f"{folder}.tar.gz", folder, cwd=project.folder)
     project.defines["_sourcedir"] = project.folder
     return project.build(spec=ROOT / "rpm-macros/kpack-pkg.spec")
