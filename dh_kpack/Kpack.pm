@@ -36,6 +36,11 @@ sub run_kpack {
 	my @command = ($program, 'dh', $step, @options);
 	push @command, '--compat=' . compat_level(), '--jobs=' . job_count();
 	push @command, '--multiarch=' . dpkg_architecture_value('DEB_HOST_MULTIARCH');
+	push @command, '--dbgsym-type=' . DBGSYM_PACKAGE_TYPE;
+	if ($step eq 'split') {
+		isnative($packages[0]);    # which reads the changelog
+		push @command, "--source-version=$dh{VERSION}";
+	}
 	push @command, map { "--buildable=$_" } getpackages('arch');
 	push @command, map { "--exclude=$_" } @{$dh{EXCLUDE} // []};
 	push @command, '--quiet' if $dh{QUIET};

@@ -111,6 +111,14 @@ class Settings:
     )
     compression: str = _row("zstd", "how to store code", one_of("zstd", "none"), "zstd|none")
     level: int = _row(9, "the zstd level, from 1 to 22", zstd_level, "N")
+    device_debug: str | None = _row(
+        None,  # a package build follows its distribution's switches
+        "keep the debug information in device code, split it into debug archives, or drop it",
+        one_of("keep", "split", "drop"),
+        "keep|split|drop",
+        defaults={FrontEnd.OFFLOAD: "keep"},
+        macro="kpack_device_debug",
+    )
     drop_spirv: bool = _row(False, "split binaries that hold SPIR-V, and lose that code", switch)
     loose_files: bool = _row(
         True, "move the loose kernel files of rocBLAS and other known libraries", switch
@@ -140,6 +148,12 @@ class Settings:
         "add the device code and loose files of another builder's staged tree",
         metavar="TREE",
         keyword="shards",
+        has_paths=True,
+    )
+    shard_may_lack: tuple[str, ...] = _row(
+        (),
+        "a shard may lack kernels of the binaries that have ITEM anywhere in their path",
+        metavar="ITEM",
         has_paths=True,
     )
     bridge: str = _row(

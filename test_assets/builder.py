@@ -10,6 +10,7 @@ SOURCES = Path(__file__).resolve().parent / "sources"
 HIP = ["-x", "hip", "-nogpuinc", "-nogpulib", "-fhip-new-launch-api"]
 # dwz and debugedit reject clang's DWARF 5 and lld's short build IDs, offloaded or not.
 DEBUG = ["-gdwarf-4", "-O1"]
+DEVICE_DEBUG = "-g"
 BUILD_ID = "-Wl,--build-id=sha1"
 DEFAULT_TARGETS = ("gfx90a", "gfx1100")
 RUNTIME = "libamdhip64.so.7"
@@ -90,7 +91,10 @@ class Builder:
         arches = [f"--offload-arch={target}" for target in targets]
         if any("generic" in target for target in targets):
             arches.append("-mcode-object-version=6")
-        return self.compile("unit.hip", *HIP, f"-DUNIT={name}", *arches, *flags, host=host)
+        # A package build would strip the device code, so only tests of that ask for its DWARF.
+        plain = [] if DEVICE_DEBUG in flags else ["-Xarch_device", "-g0"]
+        unit = [f"-DUNIT={name}", *arches, *plain]
+        return self.compile("unit.hip", *HIP, *unit, *flags, host=host)
 
     def raw_unit(self, fatbin, pointers=(0,), host=None, align=4096, extra="", flags=()):
         """An object with these bytes as its device code, and a wrapper for each offset."""

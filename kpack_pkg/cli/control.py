@@ -8,11 +8,12 @@ import os
 
 from kpack_pkg.cli.console import Console
 from kpack_pkg.distro.debian.control import CONTROL, Control
-from kpack_pkg.distro.debian.declarations import declare_hosts, remove_host, wanted_processors
+from kpack_pkg.distro.debian.declarations import declare_hosts, remove_host
 from kpack_pkg.errors import KpackError, UsageError, shown
 from kpack_pkg.fs.atomic import write_text
 from kpack_pkg.groups import parse_groups
 from kpack_pkg.settings import ROWS
+from kpack_pkg.targets import parse_processors
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--arches",
         nargs="+",
         metavar="LIST",
-        help="its GPU targets (default: what rocm-target-arch prints)",
+        help="its GPU targets (default: those that debian/rules builds for)",
     )
     parser.add_argument(
         "--group",
@@ -44,7 +45,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, console: Console) -> int:
     if args.remove and (not args.package or args.arches or args.group):
         raise UsageError("--remove takes --package, and neither --arches nor --group")
-    processors = None if args.remove else wanted_processors(args.arches, args.package)
+    processors = parse_processors(" ".join(args.arches or ()))
+    if args.arches and not processors:
+        raise UsageError("the list of targets is empty")
     parse_groups(args.group)
     control = Control.read(CONTROL)
     before = str(control)

@@ -11,6 +11,7 @@ from kpack_pkg.cli.offload import print_outcome
 from kpack_pkg.cli.parser import Parser
 from kpack_pkg.distro.debian import builddeb, restore
 from kpack_pkg.distro.debian.check import check_build
+from kpack_pkg.distro.debian.compression import offer_dpkg_deb
 from kpack_pkg.distro.debian.control import CONTROL, Control
 from kpack_pkg.distro.debian.settings_file import expanded, read_settings, with_words
 from kpack_pkg.distro.debian.split import split_packages
@@ -29,6 +30,8 @@ def configure(parser: Parser) -> None:
         parser.add_argument(name, action="store_true")
     parser.add_argument("--compat", type=int, required=True)
     parser.add_argument("--multiarch", required=True)
+    parser.add_argument("--source-version", default="")
+    parser.add_argument("--dbgsym-type", default="deb")
     parser.add_argument("--destdir", default="..")
     options.add_jobs(parser)
     options.add_settings(parser, FrontEnd.DEBIAN)
@@ -43,6 +46,8 @@ def run(args: argparse.Namespace, console: Console) -> int:
         compat=args.compat,
         multiarch=args.multiarch,
         destdir=args.destdir,
+        version=args.source_version,
+        dbgsym_type=args.dbgsym_type,
         in_sequence=args.sequence,
     )
     if args.step == "split":
@@ -52,6 +57,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
     elif args.step == "restore":
         restore.require_split(build)
         restore.restore(build)
+        offer_dpkg_deb(build)
     else:
         builddeb.discard_unwanted(build, console)
         builddeb.build_packages(build, args.jobs, console)

@@ -56,7 +56,7 @@ def print_outcome(outcome: Outcome, dry_run: bool = False) -> None:
         rows.append(("archive", "code", "size"))
         rows += (
             (os.path.basename(a.path), size(a.original_size), size(a.size) if a.size else "-")
-            for a in outcome.archives
+            for a in (*outcome.archives, *outcome.debug_archives)
         )
         print_table(rows, "<>>")
     loose = Counter(item.processor for item in outcome.loose_files)

@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from typing import NamedTuple
 
 from kpack_pkg.cli import options, output
 from kpack_pkg.cli.console import Console
@@ -14,6 +15,7 @@ from kpack_pkg.cli.scan_tables import print_tables
 from kpack_pkg.distro.inputs import opened
 from kpack_pkg.errors import KpackError, shown
 from kpack_pkg.fs.atomic import replacing
+from kpack_pkg.inventory.forecast import LooseFile, loose_files
 from kpack_pkg.inventory.report import FileReport, ScanOptions
 from kpack_pkg.inventory.scan import scan
 from kpack_pkg.targets import parse_target
@@ -61,17 +63,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, console: Console) -> int:
     targets = [str(parse_target(name.lower()) or name.lower()) for name in args.target]
     limits = {name: getattr(args, name) for name in _LIMITS}
-    chosen = ScanOptions(args.kernels, targets, args.object, args.json, **limits)
+    chosen = ScanOptions(
+        args.kernels, targets, args.object, hash_files=args.json, samples=not args.json, **limits
+    )
     destinations = _destinations(args, targets)
     results = _scan(args.paths, chosen)
-    everything = [report for reports in results for report in reports]
+    everything = [report for result in results for report in result.reports]
     _check_selection(everything, chosen, console)
-    grouped: dict[str | None, list[FileReport]] = {}
-    for destination, reports in zip(destinations, results):
-        grouped.setdefault(destination, []).extend(reports)
-    for destination, reports in grouped.items():
+    grouped: dict[str | None, _Result] = {}
+    for destination, result in zip(destinations, results):
+        joined = grouped.setdefault(destination, _Result([], {}))
+        joined.reports.extend(result.reports)
+        joined.loose.update(result.loose)
+    for destination, result in grouped.items():
         if destination is None:
-            _print(reports, chosen, args.json)
+            _print(result, chosen, args.json)
             continue
         output.refuse_overwriting(
             destination, [*args.paths, *(report.path for report in everything)]
@@ -81,7 +87,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
             open(temporary, "w", encoding="utf-8") as file,
             redirect_stdout(file),
         ):
-            _print(reports, chosen, args.json)
+            _print(result, chosen, args.json)
         console.note(f"wrote {shown(destination)}")
     damaged = [report for report in everything if report.discovery != "complete"]
     for report in damaged:
@@ -89,12 +95,21 @@ def run(args: argparse.Namespace, console: Console) -> int:
     return int(bool(damaged))
 
 
-def _scan(paths: Sequence[str], chosen: ScanOptions) -> list[list[FileReport]]:
-    """The reports for each of `paths`. A file in a package is named as if that were a folder."""
-    results: list[list[FileReport]] = [[] for _ in paths]
+class _Result(NamedTuple):
+    reports: list[FileReport]
+    loose: dict[str, LooseFile]
+
+
+def _scan(paths: Sequence[str], chosen: ScanOptions) -> list[_Result]:
+    """One for each of `paths`. A file in a package is named as if that were a folder."""
+    results = [_Result([], {}) for _ in paths]
     with opened(paths, everything=True) as inputs:
-        for position, reports in zip(inputs.origins, scan(inputs.paths, chosen)):
-            results[position] += reports
+        for position, path, reports in zip(
+            inputs.origins, inputs.paths, scan(inputs.paths, chosen)
+        ):
+            results[position].reports.extend(reports)
+            if chosen.samples:
+                results[position].loose.update((inputs.label(n), f) for n, f in loose_files(path))
             if inputs.files:
                 for report in reports:
                     report.relabel(inputs.label)
@@ -120,16 +135,16 @@ def _check_selection(reports: list[FileReport], chosen: ScanOptions, console: Co
             console.warn(f"no object has the target {shown(target)}")
 
 
-def _print(reports: list[FileReport], chosen: ScanOptions, as_json: bool) -> None:
+def _print(result: _Result, chosen: ScanOptions, as_json: bool) -> None:
+    reports = result.reports
     if not as_json:
-        print_tables(reports, chosen)
+        print_tables(reports, chosen, result.loose)
         return
     # An object or kernel a line: a large library's report never has to be one string.
     print('{"schema": 1, "files": [')
     for number, report in enumerate(reports, 1):
-        rest = {
-            key: value for key, value in vars(report).items() if key not in ("objects", "kernels")
-        }
+        apart = ("objects", "kernels", "sample")
+        rest = {key: value for key, value in vars(report).items() if key not in apart}
         print(json.dumps(rest)[:-1], end="")
         for key, items in (
             ("objects", list(map(vars, report.objects))),

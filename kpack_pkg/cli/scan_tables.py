@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from kpack_pkg.cli.console import counted, print_table, size
 from kpack_pkg.errors import shown
+from kpack_pkg.inventory.forecast import Forecast, LooseFile, forecast
 from kpack_pkg.inventory.report import FileReport, ScanOptions
-from kpack_pkg.inventory.totals import savings, totals
+from kpack_pkg.inventory.totals import totals
 
 _BAR = 24
 
 
-def print_tables(reports: list[FileReport], options: ScanOptions) -> None:
+def print_tables(
+    reports: list[FileReport], options: ScanOptions, loose: Mapping[str, LooseFile]
+) -> None:
     for report in reports:
         print(f"{shown(report.path)}: {report.format}, {size(report.size)}")
         _print_totals([report], options)
@@ -36,7 +40,7 @@ def print_tables(reports: list[FileReport], options: ScanOptions) -> None:
         print(f"total of {counted(len(reports), 'file')}")
         _print_totals(reports, options)
         print()
-    _print_savings(reports)
+    _print_forecast(forecast(reports, loose))
 
 
 def _print_totals(reports: list[FileReport], options: ScanOptions) -> None:
@@ -50,11 +54,14 @@ def _print_totals(reports: list[FileReport], options: ScanOptions) -> None:
     if not rows:
         return
     largest = max(total.decoded for total in rows.values()) or 1
-    table: list[list[object]] = [["target", "kind", "objects", "kernels", "stored", "code", ""]]
+    table: list[list[object]] = [
+        ["target", "kind", "objects", "kernels", "stored", "code", "debug", ""]
+    ]
     for (target, kind), total in rows.items():
         bar = "#" * max(1, round(_BAR * total.decoded / largest))
         sizes = size(round(total.stored)), size(total.decoded)
-        table.append([target, kind, total.objects, total.kernels, *sizes, bar])
+        debug = "-" if total.debug is None else f"{total.debug / (total.decoded or 1):.0%}"
+        table.append([target, kind, total.objects, total.kernels, *sizes, debug, bar])
     if not options.kernels:
         table = [row[:3] + row[4:] for row in table]
     print_table(table, "<<" + ">" * (len(table[0]) - 3) + "<", "  ")
@@ -103,10 +110,12 @@ def _print_kernels(report: FileReport) -> None:
     print_table(rows, "<<>>>>><", "  ")
 
 
-def _print_savings(reports: list[FileReport]) -> None:
-    shed = savings(reports)
-    if len(shed) < 2:
+def _print_forecast(found: Forecast) -> None:
+    whole, shed = found
+    if not any(n > 0 for n in shed.values()):
         return
-    whole = sum(report.size for report in reports)
-    print(f"of {size(whole)}, a one-GPU install would shed, before any new compression:")
-    print_table([(name, size(n), f"{n / whole:.0%}") for name, n in shed.items()], "<>>", "  ")
+    print(f"of {size(whole)}, a one-GPU install of split packages would shed about:")
+    rows = [(name, size(max(n, 0)), f"{max(n, 0) / whole:.0%}") for name, n in shed.items()]
+    print_table(rows, "<>>", "  ")
+    print("That counts other GPUs' code and loose kernel files, the debug information in its own")
+    print("code, and the compression of the rest, which is estimated from a sample.")

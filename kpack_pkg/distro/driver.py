@@ -43,6 +43,7 @@ def plan_host(request: Request, log: WarningLog, bridge_package: str | None) -> 
         runtime=request.settings.runtime_relation,
         bridge=plan.uses_bridge,
         left_alone=left_alone,
+        is_compressed=request.settings.compression != "none",
     )
     if packages.devices:
         _check_runtime(job)

@@ -36,7 +36,7 @@ class Finished:
         """Each split binary's code is in the set, is its own, and is required by its package."""
         audit = self.audit
         binaries = [
-            item for item in audit.checked if any(item.reach) or item.path not in left_alone
+            item for item in audit.checked if not item.reach.is_empty or item.path not in left_alone
         ]
         audit.require_archives(binaries, True, "no package of the set has it")
         yield from audit.findings

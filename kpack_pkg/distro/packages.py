@@ -21,6 +21,7 @@ class DevicePackage(NamedTuple):
     needs: Mapping[str, str]  # the suffix of a package with more of its files -> one such file
     aliases: Mapping[str, str]  # a processor with no package -> its link to a file here
     serves: Sequence[str]  # every processor for which this is the package to install
+    debug_archives: Sequence[str] = ()  # for its debug package
 
     @property
     def is_shared(self) -> bool:
@@ -34,6 +35,7 @@ class PackageSet(NamedTuple):
     runtime: str | None = None  # the packager's relation on a HIP runtime
     bridge: bool = False
     left_alone: Sequence[str] = ()  # split binaries that the packager excluded
+    is_compressed: bool = False  # whether the archives are
 
     def name(self, suffix: str) -> str:
         return names.package(self.host, suffix)
@@ -82,6 +84,7 @@ def device_packages(
         packages[suffix] = DevicePackage(
             suffix=suffix,
             processors=processors,
+            debug_archives=[device.debug_archive for device in own if device.debug_archive],
             archives=[device.archive for device in own if device.archive],
             loose=sorted(path for device in own for path in device.loose),
             needs={other: why for other, why in needs.items() if other != suffix},

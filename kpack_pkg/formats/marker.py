@@ -10,6 +10,7 @@ from kpack_pkg.errors import LimitError, UnsupportedError, UsageError
 from kpack_pkg.formats.packed import expect, expect_list, pack, unpack_map
 
 PLACEHOLDER = "@GFXARCH@"
+DEBUG_ENDING = ".debug"  # of a search path that leads to debug archives
 DIGEST_DIGITS = 32
 
 
@@ -29,6 +30,10 @@ class Marker(NamedTuple):
         """Those of the wrappers that have code."""
         empty = set(self.empty_wrappers)
         return [self.key(index) for index in range(wrappers) if index not in empty]
+
+    @property
+    def ordinary_paths(self) -> list[str]:
+        return [path for path in self.search_paths if not path.endswith(DEBUG_ENDING)]
 
     @property
     def package(self) -> str | None:

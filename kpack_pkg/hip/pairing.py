@@ -15,9 +15,9 @@ from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.image import Image
 from kpack_pkg.errors import KpackError, shown
 
-_OBJECT, _WEAK = 1, 2
+_WEAK = 2
 _BUILD_TAG = b"__hip_cuid_"  # a symbol that differs between builders, unless they pass -cuid=
-_PER_BUILD = re.compile(rb"(\.|__)(intern|static)(\.|__)[0-9a-f]+")
+PER_BUILD = re.compile(rb"(\.|__)(intern|static)(\.|__)[0-9a-f]+")
 _FIXED_ID = "compile each source file with its own fixed -cuid=, such as its path, on every builder"
 _LISTED = 5
 
@@ -34,7 +34,7 @@ def defined_symbols(code: Image) -> DefinedSymbols:
     for table in code.of_type(c.SHT_DYNSYM):
         names = code.table(code.linked(table))
         for at, info, _, section, _, size in code.symbols(table):
-            if info & 15 == _OBJECT and section:
+            if info & 15 == c.STT_OBJECT and section:
                 name = names[at : names.find(b"\0", at)]
                 is_shared = is_shared and (info >> 4 == _WEAK or name.startswith(_BUILD_TAG))
                 if name.endswith(b".kd"):  # a kernel's descriptor
@@ -73,7 +73,10 @@ def unit_of(objects: Sequence[DefinedSymbols], names: HostNames) -> Unit:
 
 
 def pair(
-    ours: Sequence[Unit], theirs: Sequence[Unit], code_of: Callable[[int], Hashable]
+    ours: Sequence[Unit],
+    theirs: Sequence[Unit],
+    code_of: Callable[[int], Hashable],
+    lack_cure: str = "",
 ) -> dict[int, int]:
     """Our unit's position -> theirs. `code_of` sums up what one of theirs computes."""
     pairs: dict[int, int] = {}
@@ -86,6 +89,7 @@ def pair(
     _refuse_difference(
         [unit for unit in ours if counts[unit.signature] > 0],
         [unit for unit in theirs if counts[unit.signature] < 0],
+        lack_cure,
     )
     for signature, own in wanted.items():
         other = candidates.get(signature, [])
@@ -97,10 +101,50 @@ def pair(
         is_alike = not signature or all(theirs[n].is_shared for n in other)
         if len(other) > 1 and not is_alike and len(set(map(code_of, other))) > 1:
             raise KpackError(
-                f"{len(other)} of its source files each define {_listing(dict(signature))} with "
+                f"{len(other)} of its source files each define {listing(dict(signature))} with "
                 f"different code, so we cannot tell which is which; {_FIXED_ID}"
             )
         pairs.update(zip(own, other))
+    return pairs
+
+
+def pair_partly(
+    ours: Sequence[Unit],
+    theirs: Sequence[Unit],
+    code_of: Callable[[int], Hashable],
+    host: HostNames,
+) -> dict[int, int]:
+    """As `pair`, where either side may lack kernels on purpose. None of theirs may be lost.
+
+    Units with equal signatures pair as usual. Each other one of theirs needs the one unit of ours
+    whose signature holds it, or is held in it, and our host must know all of its names.
+    """
+    left, right = (
+        _grouped(range(len(u)), [x.signature for x in u].__getitem__) for u in (ours, theirs)
+    )
+    equal = [key for key in left if len(left[key]) == len(right.get(key, ()))]
+    own, other = ([n for key in equal for n in side[key]] for side in (left, right))
+    found = pair([ours[n] for n in own], [theirs[n] for n in other], lambda n: code_of(other[n]))
+    pairs = {own[a]: other[b] for a, b in found.items()}
+    unpaired = [n for n in range(len(ours)) if n not in pairs and ours[n].signature]
+    for number in sorted(set(range(len(theirs))) - set(other)):
+        wanted = theirs[number].signature
+        if not wanted:  # the host asks nothing of it
+            continue
+        fitting = [
+            n for n in unpaired if wanted <= ours[n].signature or ours[n].signature <= wanted
+        ]
+        if not fitting or any(name not in host for name, _ in wanted):
+            raise KpackError(
+                f"its code has {listing(dict(wanted))}, which no source file of the host's "
+                "matches; use the builder with the most kernels for the main tree"
+            )
+        if len(fitting) > 1 or fitting[0] in pairs:
+            raise KpackError(
+                f"several of the host's source files could be the one with {listing(dict(wanted))}"
+                "; build it with all of that file's kernels, or with none"
+            )
+        pairs[fitting[0]] = number
     return pairs
 
 
@@ -129,7 +173,7 @@ def _grouped(numbers: Iterable[int], key: Callable[[int], K]) -> dict[K, list[in
     return groups
 
 
-def _refuse_difference(ours: Sequence[Unit], theirs: Sequence[Unit]) -> None:
+def _refuse_difference(ours: Sequence[Unit], theirs: Sequence[Unit], lack_cure: str) -> None:
     """These are the units that have no partner."""
     own, other = (
         dict(item for unit in units for item in unit.signature) for units in (ours, theirs)
@@ -139,18 +183,20 @@ def _refuse_difference(ours: Sequence[Unit], theirs: Sequence[Unit]) -> None:
     lacking, surplus = own.keys() - other.keys(), other.keys() - own.keys()
     resized = [name for name in own if other.get(name, own[name]) != own[name]]
     parts = [
-        *([f"its code lacks {_listing(lacking)}, which the host registers"] if lacking else []),
-        *([f"its code has {_listing(surplus)}, which the host's does not"] if surplus else []),
-        *([f"it gives another size to {_listing(resized)}"] if resized else []),
+        *([f"its code lacks {listing(lacking)}, which the host registers"] if lacking else []),
+        *([f"its code has {listing(surplus)}, which the host's does not"] if surplus else []),
+        *([f"it gives another size to {listing(resized)}"] if resized else []),
     ]
-    cause = ", and ".join(parts) or f"it divides {_listing(own)} among other source files"
+    cause = ", and ".join(parts) or f"it divides {listing(own)} among other source files"
     cure = "build every shard from the same source, with the same options"
-    if any(map(_PER_BUILD.search, lacking)):
+    if any(map(PER_BUILD.search, lacking)):
         cure = f"with -fgpu-rdc, static kernels and variables get a name per build, so {_FIXED_ID}"
+    elif lacking and lack_cure:
+        cure += f", or {lack_cure}"
     raise KpackError(f"{cause}; {cure}")
 
 
-def _listing(names: Iterable[bytes]) -> str:
+def listing(names: Iterable[bytes]) -> str:
     texts = sorted(shown(name.decode("utf-8", "surrogateescape")) for name in names)
     more = len(texts) - _LISTED
     return ", ".join(texts[:_LISTED]) + (f" and {more} more" if more > 0 else "")

@@ -16,6 +16,7 @@ from kpack_pkg.elf.rewrite import InUseError, Rewrite, plan_rewrite
 from kpack_pkg.errors import FormatError, UnsupportedError
 from kpack_pkg.hip import bridge
 from kpack_pkg.hip.binary import State, classify
+from kpack_pkg.hip.readers import refuse_wrapper_readers
 from kpack_pkg.hip.symbols import is_bundle_symbol
 from kpack_pkg.hip.wrappers import (
     FATBIN_SECTION,
@@ -39,6 +40,8 @@ def plan_offload(
             raise FormatError(
                 f"the wrapper at {wrapper.address:#x} does not point at the device code"
             )
+    if fatbin:
+        refuse_wrapper_readers(image, wrappers)
     numbered = [wrapper._replace(spare=index) for index, wrapper in enumerate(wrappers)]
     return _plan(image, _offloading(image, marker, numbered), attach)
 

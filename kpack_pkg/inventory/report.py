@@ -21,6 +21,7 @@ class ScanOptions(NamedTuple):
     targets: Sequence[str] = ()
     objects: Sequence[str] = ()
     hash_files: bool = False
+    samples: bool = False  # whether to try how well the code compresses
     max_object_bytes: int = limits.OBJECT_BYTES
     max_objects: int = 1_000_000
     max_kernels: int = 2_000_000
@@ -49,6 +50,19 @@ class ScannedObject:
     payload_target: str | None = None
     target_agreement: str | None = None
     marker: dict[str, Any] | None = None
+    debug_size: int | None = None
+
+
+@dataclass
+class Sample:
+    """Some pieces of a file's code, without debug information, before and after compression."""
+
+    raw: int = 0
+    packed: int = 0
+
+    @property
+    def ratio(self) -> float:
+        return min(self.packed / self.raw, 1) if self.raw else 1
 
 
 @dataclass
@@ -61,6 +75,7 @@ class FileReport:
     objects: list[ScannedObject] = field(default_factory=list)
     kernels: list[dict[str, Any]] = field(default_factory=list)
     limitations: list[str] = field(default_factory=list)
+    sample: Sample = field(default_factory=Sample)  # not a key of the JSON
 
     def mark(self, found: ScannedObject, inspection: str, detail: str) -> None:
         found.inspection, found.detail = inspection, detail

@@ -1,4 +1,4 @@
-"""Add a report up by target, and work out what a split would save."""
+"""Add a report up by target."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from kpack_pkg.gpus import GENERIC_OF
 from kpack_pkg.inventory.code_objects import DECODED, NAMED_ONLY
 from kpack_pkg.inventory.report import FileReport, ScannedObject
 from kpack_pkg.targets import sort_names
@@ -18,6 +17,7 @@ class Total:
     kernels: int = 0
     decoded: int = 0
     stored: float = 0  # inside a compressed bundle, in proportion
+    debug: int | None = None  # of `decoded`; None if no object was looked into
 
 
 def _code(report: FileReport) -> Iterator[tuple[ScannedObject, float]]:
@@ -37,23 +37,18 @@ def totals(reports: Iterable[FileReport]) -> dict[tuple[str, str], Total]:
     found: dict[tuple[str, str], Total] = {}
     for report in reports:
         kernels = Counter(kernel["object_id"] for kernel in report.kernels)
+        # What was not expanded is taken to have the same share of debug information as the rest.
+        seen = [code for code in report.objects if code.debug_size is not None]
+        share = sum(c.debug_size or 0 for c in seen) / (sum(c.decoded_size for c in seen) or 1)
         for code, stored in _code(report):
             total = found.setdefault((code.target or "-", code.kind), Total())
             total.objects += 1
             total.kernels += kernels[code.id]
             total.decoded += code.decoded_size
             total.stored += stored
+            if seen and code.kind == "amdgpu":
+                guess = round(code.decoded_size * share)
+                debug = guess if code.debug_size is None else code.debug_size
+                total.debug = (total.debug or 0) + debug
     order = sort_names(target for target, _ in found)
     return dict(sorted(found.items(), key=lambda item: (order.index(item[0][0]), item[0][1])))
-
-
-def savings(reports: Iterable[FileReport]) -> dict[str, int]:
-    """processor -> the stored bytes of AMD code that a machine with that GPU has no use for."""
-    stored: Counter[str] = Counter()
-    for (target, kind), total in totals(reports).items():
-        if kind == "amdgpu" and target != "-":
-            stored[target.split(":")[0]] += round(total.stored)
-    everything = sum(stored.values())
-    return {
-        name: everything - size - stored[GENERIC_OF.get(name, "")] for name, size in stored.items()
-    }

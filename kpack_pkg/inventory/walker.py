@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from bisect import bisect
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 from typing import Callable
 
 from kpack_pkg import limits
 from kpack_pkg.elf.image import Image
+from kpack_pkg.elf.strip import debug_size, loaded_end
 from kpack_pkg.errors import FormatError, KpackError, LimitError, UnsupportedError
-from kpack_pkg.formats import ar, bundle, cuda, llvm_offload, pe
+from kpack_pkg.formats import ar, bundle, codecs, cuda, llvm_offload, pe
 from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.fs.region import CHUNK, Region, collect, sha256
 from kpack_pkg.hip.wrappers import FATBIN_SECTION, MARKER_SECTION
@@ -26,6 +28,7 @@ _SECTIONS = (
     *(".hip_fat", ".nv_fatb", ".llvm.of"),  # PE cuts names short
 )
 _ENTRY_SECTION = bundle.MAGIC.decode()  # an rdc object has a section per entry
+_SAMPLE_BYTES, _PIECE_BYTES, _SAMPLE_LEVEL = 2 * limits.MIB, 64 * limits.KIB, 3
 _NEXT_CONTAINER = re.compile(b"|".join(map(re.escape, CONTAINERS)))
 
 
@@ -269,7 +272,24 @@ class Walker:
         found.target = label or own_target
         if kind in (*DECODED, *NAMED_ONLY):
             found.kind = kind
+        if kind == "amdgpu":
+            self._measure(found, region)
         self._leaf(found, lambda: region, labelled=label is not None)
+
+    def _measure(self, found: ScannedObject, region: Region) -> None:
+        with suppress(KpackError):  # --kernels says what is wrong with it
+            image = Image.parse(region)
+            found.debug_size = min(debug_size(image), region.size)
+            sample = self.report.sample
+            if self.options.samples and self.report.format == "elf" and sample.raw < _SAMPLE_BYTES:
+                end = min(loaded_end(image), region.size)
+                step = max(end // 4, _PIECE_BYTES)
+                pieces = [
+                    region.peek(min(_PIECE_BYTES, end - at), at) for at in range(0, end, step)
+                ]
+                size = sum(map(len, pieces))
+                sample.raw += size
+                sample.packed += sum(map(len, codecs.compress_zstd(pieces, size, _SAMPLE_LEVEL)))
 
     def _leaf(
         self, found: ScannedObject, load: Callable[[], Region], labelled: bool = True
@@ -282,6 +302,8 @@ class Walker:
         with report.inspecting(found):
             self._require_room(0, found.decoded_size)
             region = load()
+            if found.kind == "amdgpu" and found.debug_size is None:
+                self._measure(found, region)
             found.sha256 = sha256(region.chunks()).hex()
             label = found.target if labelled else None
             found.target_agreement = code_objects.agreement(label, None)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from kpack_pkg import limits
 from kpack_pkg.elf import headers
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.pointers import is_supported
@@ -18,7 +19,7 @@ from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.formats.marker import Marker
 from kpack_pkg.fs import tree
 from kpack_pkg.fs.locks import locked
-from kpack_pkg.fs.region import open_region
+from kpack_pkg.fs.region import collect, open_region
 from kpack_pkg.groups import is_group_name
 from kpack_pkg.hip.binary import State, classify
 from kpack_pkg.hip.bridge import bridge_faults, calls_bridge
@@ -27,7 +28,10 @@ from kpack_pkg.parallel import thread_map
 from kpack_pkg.reporter import Reporter
 from kpack_pkg.store.identity import code_digest, inspect
 from kpack_pkg.store.loader import Loader, Reach
+from kpack_pkg.store.stripping import strip_object
 from kpack_pkg.targets import is_processor, parse_target
+
+_IN_MEMORY = 16 * limits.MIB
 
 
 class CheckedBinary(NamedTuple):
@@ -105,20 +109,24 @@ class Audit:
         )
 
     def read_code(self, jobs: int) -> None:
-        """Read each code object of the checked binaries, and compare it with its digest."""
+        """Read each code object of the checked binaries, and compare it with its digest.
+
+        A debug archive records the digest of the stripped code, so its objects are stripped.
+        """
         used = {
             (location.path, item.marker.kernel_name): archive
             for item in self.checked
-            for location, archive in item.reach.archives.items()
+            for location, archive in {**item.reach.archives, **item.reach.debug_archives}.items()
         }
+        debug = {location.path for item in self.checked for location in item.reach.debug_archives}
         objects = {
-            (path, row.ordinal, row.size): (path, archive, row)
+            (path, row.ordinal, row.size): (path, archive, row, path in debug)
             for (path, name), archive in used.items()
             for row in archive.binaries.get(name, ())
         }
         self.code_objects = len(objects)
         hashes: dict[str, dict[int, bytes]] = {path: {} for path, _ in used}
-        for (path, _, row), read in zip(
+        for (path, _, row, _), read in zip(
             objects.values(), thread_map(_read, objects.values(), jobs)
         ):
             if read.warning:
@@ -137,8 +145,8 @@ class Audit:
 
     def require_archives(self, items: Sequence[CheckedBinary], complete: bool, cure: str) -> None:
         for item in items:
-            if not any(item.reach):
-                places = ", ".join(map(shown, item.marker.search_paths))
+            if item.reach.is_empty:
+                places = ", ".join(map(shown, item.marker.ordinary_paths))
                 self.findings.append(f"{shown(item.path)}: no archive is at {places}; {cure}")
             elif complete and item.absent:
                 self.findings.append(
@@ -185,13 +193,16 @@ class _Read(NamedTuple):
     warning: str | None = None
 
 
-def _read(item: tuple[str, Archive, Row]) -> _Read:
-    path, archive, row = item
+def _read(item: tuple[str, Archive, Row, bool]) -> _Read:
+    path, archive, row, is_debug = item
     name = f"{shown(path)}: {shown(row.key)} for {shown(row.target)}"
     head, digest = b"", hashlib.sha256()
     try:
         with blame(name):
-            for chunk in archive.stream(open_region(path), row):
+            chunks = archive.stream(open_region(path), row)
+            if is_debug:
+                chunks = strip_object(collect(chunks, _IN_MEMORY)).region.chunks()
+            for chunk in chunks:
                 head = head or chunk[:HEAD_SIZE]
                 digest.update(chunk)
     except KpackError as error:

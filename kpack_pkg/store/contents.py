@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from kpack_pkg import limits
@@ -19,6 +19,10 @@ class Contents(NamedTuple):
     targets: tuple[str, ...]
     rows: tuple[Row, ...]
     objects: tuple[Source, ...]  # by ordinal
+
+    def with_objects(self, objects: Sequence[Source]) -> Contents:
+        rows = tuple(row._replace(size=objects[row.ordinal].size) for row in self.rows)
+        return self._replace(rows=rows, objects=tuple(objects))
 
 
 def plan_archives(code: Mapping[str, Code], generic_of: Mapping[str, str]) -> list[Contents]:

@@ -35,6 +35,7 @@ class Device(NamedTuple):
     first_user: str = ""  # a file to name in messages
     needs: Mapping[str, str] = {}  # a processor with more of its files -> one such file
     aliases: Mapping[str, str] = {}  # a processor with nothing of its own -> its link to here
+    debug_archive: str | None = None  # within its debug tree
 
 
 def place_loose_files(loose: Loose, built: Collection[str], grouping: Grouping) -> dict[str, str]:

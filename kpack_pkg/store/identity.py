@@ -58,6 +58,7 @@ class Fault(NamedTuple):
     processor: str | None  # whose archive it is about
     text: str
     is_other_build: bool = False
+    is_debug: bool = False  # it is about a debug archive
 
 
 class Inspection(NamedTuple):
@@ -83,7 +84,27 @@ def inspect(marker: Marker, indexes: Sequence[int], reach: Reach) -> Inspection:
     # One cause shows in several ways. Another build explains all, and a lookup says most.
     found = [fault for fault in ownership if fault.is_other_build]
     found = found or list(_lookup_faults(keys, reach, not absent and not faults)) or ownership
+    found += _debug_faults(marker, keys, reach)
     return Inspection(list(dict.fromkeys(faults + found)), absent)
+
+
+def _debug_faults(marker: Marker, keys: list[str], reach: Reach) -> Iterator[Fault]:
+    """A debug archive takes the ordinary one's place, so it must have the same rows."""
+
+    def rows(archive: Archive) -> object:
+        own = archive.binaries.get(marker.kernel_name, ())
+        return archive.targets, [(row.key, row.target) for row in own]
+
+    for location, error in reach.unreadable_debug.items():
+        yield Fault(_processor(location), error, is_debug=True)
+    ordinary = {location.name: archive for location, archive in reversed(reach.archives.items())}
+    for location, archive in reach.debug_archives.items():
+        texts = list(_ownership_faults(marker, keys, _processor(location), archive))
+        if not texts and rows(archive) != rows(ordinary.get(location.name, archive)):
+            texts = ["it does not have the rows of the archive whose place it takes"]
+        for text in texts:
+            message = f"{shown(location.path)}: {text}"
+            yield Fault(_processor(location), message, text == _OTHER_BUILD, is_debug=True)
 
 
 def _processor(location: Location) -> str | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kpack_pkg.errors import KpackError, blame
 from kpack_pkg.formats.archive import Archive, Row
-from kpack_pkg.formats.marker import PLACEHOLDER, Marker
+from kpack_pkg.formats.marker import DEBUG_ENDING, PLACEHOLDER, Marker
 from kpack_pkg.fs.region import open_region
 from kpack_pkg.targets import Target, parse_target
 
@@ -24,6 +24,13 @@ class Reach(NamedTuple):
 
     archives: dict[Location, Archive]
     unreadable: dict[Location, str]  # with the error; the loader takes these for missing
+    # The loader would take these first. Nothing may depend on them, so they are kept apart.
+    debug_archives: dict[Location, Archive]
+    unreadable_debug: dict[Location, str]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.archives or self.unreadable)
 
     @property
     def processors(self) -> set[str]:
@@ -79,16 +86,19 @@ class Loader:
 
     def reach(self, marker: Marker, binary: str) -> Reach:
         """`binary` is a path within the roots."""
-        reach = Reach({}, {})
+        reach = Reach({}, {}, {}, {})
         for search in marker.search_paths:
             if "\0" in search:  # no file has such a name
                 continue
+            archives, unreadable = reach.archives, reach.unreadable
+            if search.endswith(DEBUG_ENDING):
+                archives, unreadable = reach.debug_archives, reach.unreadable_debug
             for location in self._locate(search_path(binary, search)):
                 found = self._open(location.path)
                 if isinstance(found, str):
-                    reach.unreadable[location] = found
+                    unreadable[location] = found
                 else:
-                    reach.archives[location] = found
+                    archives[location] = found
         return reach
 
     def _locate(self, path: str) -> list[Location]:

@@ -98,6 +98,12 @@ def library_folder(path: str) -> str | None:
     return None
 
 
+def library_of(text: str) -> str | None:
+    """The known library that a folder of kernel files, or a shared library, is named after."""
+    match = re.search(r"(?:^lib|/|^)(rocblas|hipblaslt|hipsparselt|aotriton)(?:[./]|_v[0-9])", text)
+    return match[1] if match else None
+
+
 def is_optional(folder: str) -> bool:
     """Whether the library works without files for its GPU here. MIOpen's only tune it."""
     return folder.endswith("miopen/db") or "miopen/db/" in folder

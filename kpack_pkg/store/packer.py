@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import cached_property
 from typing import NamedTuple
 
 from kpack_pkg import limits
@@ -21,7 +22,8 @@ from kpack_pkg.reporter import Reporter
 from kpack_pkg.settings import Settings
 from kpack_pkg.store.contents import Contents
 from kpack_pkg.store.identity import code_digest
-from kpack_pkg.store.sources import InBundle, Opened, Opener, Source
+from kpack_pkg.store.sources import InBundle, Opened, Opener, Source, ToStrip
+from kpack_pkg.store.stripping import kept_whole_note
 
 _FRAME_IN_MEMORY = 8 * limits.MIB
 
@@ -32,10 +34,24 @@ class NewArchive(NamedTuple):
     contents: Contents
     name: str  # for messages
     temporary: str  # an empty file
+    is_debug: bool = False  # it records the digests of its processor's ordinary archive
+
+
+class _Filling:
+    """One archive while it is written. Stripping changes sizes, so only now are they known."""
+
+    def __init__(self, new: NewArchive, writer: ArchiveWriter) -> None:
+        self.new, self.writer = new, writer
+        self.sizes: dict[int, int] = {}  # by ordinal
+        self.hashes: dict[int, bytes] = {}
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [row._replace(size=self.sizes[row.ordinal]) for row in self.new.contents.rows]
 
 
 class _Task(NamedTuple):
-    processor: str
+    archive: _Filling
     row: Row  # the first that names the object
     source: Source
 
@@ -49,8 +65,13 @@ def write_archives(
     build_root: str | None = None,
 ) -> Digests:
     """Fill and verify the temporary file of each archive. No code may contain `build_root`."""
-    packer = _Packer(outputs, settings, cures, reporter, build_root)
-    packer.write(group_name)
+    with ExitStack() as files:
+        archives = []
+        for output in outputs:
+            file = files.enter_context(open(output.temporary, "r+b"))
+            archives.append(_Filling(output, ArchiveWriter(file.fileno(), settings.compression)))
+        packer = _Packer(archives, settings, cures, reporter, build_root)
+        packer.write(group_name)
     packer.verify()
     return packer.digests
 
@@ -58,58 +79,48 @@ def write_archives(
 class _Packer:
     def __init__(
         self,
-        outputs: Sequence[NewArchive],
+        archives: Sequence[_Filling],
         settings: Settings,
         cures: Cures,
         reporter: Reporter,
         build_root: str | None,
     ) -> None:
-        self.outputs = {output.contents.processor: output for output in outputs}
+        self.archives, self.build_root = archives, build_root
         self.settings, self.cures, self.reporter = settings, cures, reporter
-        self.build_root = build_root
-        self.spill_folder = os.path.dirname(outputs[0].temporary)
+        self.spill_folder = os.path.dirname(archives[0].new.temporary)
+        tasks: list[_Task] = []
+        for archive in archives:
+            contents = archive.new.contents
+            first_rows = {row.ordinal: row for row in reversed(contents.rows)}
+            tasks += (_Task(archive, row, contents.objects[n]) for n, row in first_rows.items())
         # A wrapper's objects come together in this order, and each archive's in their own.
-        self.tasks = sorted(
-            (
-                _Task(contents.processor, row, contents.objects[ordinal])
-                for contents in (output.contents for output in outputs)
-                for ordinal, row in {k.ordinal: k for k in reversed(contents.rows)}.items()
-            ),
-            key=lambda task: (split_key(task.row.key), task.row.ordinal, task.processor),
-        )
+        self.tasks = sorted(tasks, key=lambda task: (split_key(task.row.key), task.row.ordinal))
         self.total = sum(task.source.size for task in self.tasks)
-        self.hashes: dict[str, dict[int, bytes]] = {name: {} for name in self.outputs}  # by ordinal
         self.digests: Digests = {}
-        self.writers: dict[str, ArchiveWriter] = {}
+        self.kept_whole: dict[str, list[str]] = {}  # binary -> the reason for each object
 
     def write(self, group_name: str) -> None:
-        settings = self.settings
-        with ExitStack() as files:
-            for processor, output in self.outputs.items():
-                file = files.enter_context(open(output.temporary, "r+b"))
-                self.writers[processor] = ArchiveWriter(file.fileno(), settings.compression)
-            step = "storing" if settings.compression == "none" else "compressing"
-            done = 0
-            results = thread_map(self._pack, self._to_pack(), settings.workers, lambda t: t[1].held)
-            files.callback(results.close)  # no thread may outlive the files
+        step = "storing" if self.settings.compression == "none" else "compressing"
+        done, jobs = 0, self.settings.workers
+        results = thread_map(self._pack, self._to_pack(), jobs, lambda item: item[1].held)
+        with closing(results):  # no thread may outlive the files
             for task, frame in results:
                 if frame:
-                    self._add_frame(task.processor, frame)
+                    self._add_frame(task.archive, frame)
                 done += task.source.size
                 self.reporter.progress(step, done, self.total)
-            for processor, output in self.outputs.items():
+        for binary, reasons in self.kept_whole.items():
+            self.reporter.note(kept_whole_note(binary, reasons))
+        for archive in sorted(self.archives, key=lambda archive: archive.new.is_debug):
+            processor, targets = archive.new.contents.processor, archive.new.contents.targets
+            if not archive.new.is_debug:
                 self.digests[processor] = {
-                    name: code_digest(rows, self.hashes[processor])
-                    for name, rows in by_binary(output.contents.rows).items()
+                    name: code_digest(rows, archive.hashes)
+                    for name, rows in by_binary(archive.rows).items()
                 }
-                with blame(output.name):
-                    self.writers[processor].finish(
-                        group_name,
-                        processor,
-                        output.contents.targets,
-                        output.contents.rows,
-                        self.digests[processor],
-                    )
+            with blame(archive.new.name):
+                digests = self.digests[processor]
+                archive.writer.finish(group_name, processor, targets, archive.rows, digests)
 
     def _opened(self, tasks: Sequence[_Task]) -> Iterator[tuple[_Task, Opened]]:
         opener, key = Opener(self.spill_folder, self.cures.exclude), None
@@ -121,17 +132,26 @@ class _Packer:
 
     def _to_pack(self) -> Iterator[tuple[_Task, Opened]]:
         for task, opened in self._opened(self.tasks):
+            task.archive.sizes[task.row.ordinal] = opened.size
             if self.settings.compression == "none":
-                self.writers[task.processor].reserve(task.source.size)
-            if isinstance(task.source, InBundle):
-                head = opened.plain.peek(HEAD_SIZE) if opened.plain else next(opened.chunks())
-                label, own = task.source.entry.target, payload_target(head)
-                if label and label.processor == task.processor and contradicts(label, own):
-                    self.reporter.warn(
-                        f"{shown(task.source.file.path)}: target conflict: a code object that "
-                        f"its bundle labels {label} was compiled for {own}"
-                    )
+                task.archive.writer.reserve(opened.size)
+            if not task.archive.new.is_debug:
+                self._remark_on(task, opened)
             yield task, opened
+
+    def _remark_on(self, task: _Task, opened: Opened) -> None:
+        if opened.kept_whole:
+            self.kept_whole.setdefault(split_key(task.row.key)[0], []).append(opened.kept_whole)
+        source = task.source.original if isinstance(task.source, ToStrip) else task.source
+        if not isinstance(source, InBundle):
+            return
+        label, own = source.entry.target, payload_target(opened.region().peek(HEAD_SIZE))
+        is_own = label and label.processor == task.archive.new.contents.processor
+        if is_own and contradicts(label, own):
+            self.reporter.warn(
+                f"{shown(source.file.path)}: target conflict: a code object that "
+                f"its bundle labels {label} was compiled for {own}"
+            )
 
     def _pack(self, item: tuple[_Task, Opened]) -> tuple[_Task, Region | None]:
         (task, opened), root = item, self.build_root
@@ -144,42 +164,46 @@ class _Packer:
         chunks = self._hashed(task, opened.chunks())
         try:
             if self.settings.compression == "none":
-                self.writers[task.processor].fill(task.row.ordinal, chunks)
+                task.archive.writer.fill(task.row.ordinal, chunks)
                 return task, None
-            frame = codecs.compress_zstd(chunks, task.source.size, self.settings.level)
+            frame = codecs.compress_zstd(chunks, opened.size, self.settings.level)
             return task, collect(frame, _FRAME_IN_MEMORY, self.spill_folder)
         except OSError:
-            with blame(self.outputs[task.processor].name):
+            with blame(task.archive.new.name):
                 raise
 
-    def _add_frame(self, processor: str, frame: Region) -> None:
-        with blame(self.outputs[processor].name):
+    def _add_frame(self, archive: _Filling, frame: Region) -> None:
+        with blame(archive.new.name):
             try:
-                self.writers[processor].add_frame(frame)
+                archive.writer.add_frame(frame)
             except LimitError as error:
-                raise LimitError(f"{error}; {self.cures.too_large}") from None
+                cure = self.cures.too_large
+                if archive.new.is_debug:
+                    cure = f"pass {self.cures.option.format('device-debug', 'drop')}, or {cure}"
+                raise LimitError(f"{error}; {cure}") from None
 
     def _hashed(self, task: _Task, chunks: Iterator[bytes]) -> Iterator[bytes]:
         digest = hashlib.sha256()
         for chunk in chunks:
             digest.update(chunk)
             yield chunk
-        self.hashes[task.processor][task.row.ordinal] = digest.digest()
+        task.archive.hashes[task.row.ordinal] = digest.digest()
 
     def verify(self) -> None:
-        written = {name: self._reopen(output) for name, output in self.outputs.items()}
+        written = {archive: self._reopen(archive) for archive in self.archives}
 
         def read_back(item: tuple[_Task, Region | None]) -> int:
             task, original = item
-            archive, region = written[task.processor]
-            with blame(self.outputs[task.processor].name):
+            (archive, region), ordinal = written[task.archive], task.row.ordinal
+            with blame(task.archive.new.name):
                 # Every byte is compared, so the checksum need not be worked out again.
-                blob = archive.blob(region, task.row.ordinal)._replace(crc32=None)
-                chunks = stream_object(region, archive.compression, blob, task.row.size)
+                blob = archive.blob(region, ordinal)._replace(crc32=None)
+                size = task.archive.sizes[ordinal]
+                chunks = stream_object(region, archive.compression, blob, size)
                 if original:
                     same = same_bytes(chunks, original)
                 else:
-                    same = sha256(chunks) == self.hashes[task.processor][task.row.ordinal]
+                    same = sha256(chunks) == task.archive.hashes[ordinal]
                 if not same:
                     raise KpackError(
                         f"fails verification: {shown(task.row.key)} for {task.row.target} "
@@ -193,26 +217,27 @@ class _Packer:
             self.reporter.progress("verifying", done, self.total)
 
     def _to_compare(self) -> Iterator[tuple[_Task, Region | None]]:
-        """Comparing bytes is quicker than hashing them, unless they must be expanded again."""
+        """Comparing bytes is quicker than hashing them, unless they must be made again."""
         plain = []
         for task in self.tasks:
             if isinstance(task.source, InBundle) and not task.source.bundle.envelope:
                 plain.append(task)
             else:
                 yield task, None
-        yield from ((task, opened.plain) for task, opened in self._opened(plain))
+        yield from ((task, opened.region()) for task, opened in self._opened(plain))
 
-    def _reopen(self, output: NewArchive) -> tuple[Archive, Region]:
-        with blame(output.name):
-            region = open_region(output.temporary)
+    def _reopen(self, filled: _Filling) -> tuple[Archive, Region]:
+        contents = filled.new.contents
+        with blame(filled.new.name):
+            region = open_region(filled.new.temporary)
             archive = Archive(region)
-            is_placed = archive.blobs(region) == self.writers[output.contents.processor].blobs
-            planned = output.contents.targets, set(output.contents.rows)
+            is_placed = archive.blobs(region) == filled.writer.blobs
+            planned = contents.targets, set(filled.rows)
             is_planned = (tuple(archive.targets), set(archive.rows())) == planned
             if (
                 not (is_planned and is_placed)
                 or archive.damage
-                or archive.digests != self.digests[output.contents.processor]
+                or archive.digests != self.digests[contents.processor]
             ):
                 raise KpackError("fails verification: its table is not the planned one")
         return archive, region

@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Callable, NamedTuple, Union
 
+from kpack_pkg import limits
 from kpack_pkg.errors import blame
 from kpack_pkg.formats.archive import Blob, stream_object
 from kpack_pkg.formats.bundle import Bundle, Entry
-from kpack_pkg.fs.region import Region
+from kpack_pkg.fs.region import Region, collect
 from kpack_pkg.fs.tree import File
 from kpack_pkg.hip.fat import FatCode, gpu_entries
+from kpack_pkg.store.stripping import strip_object
 from kpack_pkg.targets import Target
+
+_IN_MEMORY = 16 * limits.MIB
 
 
 class InBundle(NamedTuple):
@@ -32,7 +36,22 @@ class InArchive(NamedTuple):
     size: int
 
 
-Source = Union[InBundle, InArchive]
+class ToStrip(NamedTuple):
+    """An object that is to lose its debug information, if it has any."""
+
+    original: Source
+
+    @property
+    def file(self) -> File:
+        return self.original.file
+
+    @property
+    def size(self) -> int:
+        """Before that. Only `Opened` knows the size after."""
+        return self.original.size
+
+
+Source = Union[InBundle, InArchive, ToStrip]
 Code = dict[Target, Source]  # one wrapper's
 
 
@@ -45,8 +64,13 @@ def bundled_code(file: File, fat: FatCode) -> tuple[Code, ...]:
 
 class Opened(NamedTuple):
     chunks: Callable[[], Iterator[bytes]]  # any thread may call it, any number of times
-    plain: Region | None  # the same bytes, if they lie in a file just so
-    held: int  # bytes of memory that it keeps alive
+    size: int
+    held: int = 0  # bytes of memory that it keeps alive
+    ready: Region | None = None  # the same bytes, unless they must be expanded first
+    kept_whole: str | None = None  # why it could not be stripped
+
+    def region(self, spill_folder: str | None = None) -> Region:
+        return self.ready or collect(self.chunks(), _IN_MEMORY, spill_folder)
 
 
 class Opener:
@@ -61,16 +85,19 @@ class Opener:
 
     def open(self, source: Source) -> Opened:
         if isinstance(source, InArchive):
-            return Opened(lambda: _unpacked(source), None, 0)
+            return Opened(lambda: _unpacked(source), source.size)
+        if isinstance(source, ToStrip):
+            original = self.open(source.original).region(self._spill_folder)
+            with blame(source.file.path, self._cure):
+                region, kept_whole = strip_object(original, self._spill_folder)
+            return Opened(region.chunks, region.size, region.size, region, kept_whole)
         file, bundle = source.file, source.bundle
         place = file.locations[0], bundle.offset
         if place not in self._bundles:
             with blame(file.path, self._cure):
                 self._bundles[place] = bundle.raw(file.open().sub(source.start), self._spill_folder)
         region = self._bundles[place].sub(source.entry.offset, source.size)
-        if bundle.envelope:
-            return Opened(region.chunks, None, source.size)
-        return Opened(region.chunks, region, 0)
+        return Opened(region.chunks, source.size, source.size if bundle.envelope else 0, region)
 
 
 def _unpacked(source: InArchive) -> Iterator[bytes]:

@@ -1,5 +1,6 @@
 """kpack-pkg control"""
 
+import os
 import re
 from pathlib import Path
 
@@ -198,3 +199,74 @@ def test_a_source_with_one_package_is_told_of_debian_tmp(file):
     file.write_text(SOURCE + HOST)
     assert "--destdir=debian/libwork1" in declare("gfx90a").stderr
     assert not declare("gfx900").stderr
+
+
+@pytest.fixture
+def rules(file, monkeypatch, tmp_path):
+    """gfx90a and gfx1030 are declared, and the distribution's list is gfx906 and gfx1030."""
+    lister = Path("rocm-target-arch")
+    lister.write_text('#!/bin/sh\necho "${ROCM_TARGET_ARCH_FIXED:-gfx906;gfx1030}"\n')
+    lister.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    declare("gfx90a gfx1030")
+    return lambda text: Path("debian/rules").write_text(f"{text}\n%:\n\tdh $@ --with kpack\n")
+
+
+CONFIGURE = "override_dh_auto_configure:\n\tdh_auto_configure -- -DAMDGPU_TARGETS="
+DEFAULT = "LIST := $(shell rocm-target-arch)\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("export ROCM_TARGET_ARCH_FIXED = gfx90a gfx1030", "gfx90a gfx1030"),
+        ("A = gfx908\nexport ROCM_TARGET_ARCH_FIXED = $(A);gfx1030", "gfx908 gfx1030"),
+        (f'{CONFIGURE}"gfx90a:xnack-;gfx1100"', "gfx90a gfx1100"),
+        (f'{DEFAULT}{CONFIGURE}"$(subst gfx906;,,$(LIST))"', "gfx1030"),
+        (f'{CONFIGURE}"$$(rocm-target-arch)"', "gfx906 gfx1030"),
+        (DEFAULT, "gfx906 gfx1030"),
+        ("# rocm-target-arch is not used", None),
+        ("$(error a file is missing)", None),
+    ],
+)
+def test_the_list_is_that_of_debian_rules(file, rules, text, wanted):
+    rules(text)
+    said = kpack("control").stderr
+    names = (wanted or "gfx90a gfx1030").split()
+    assert device_packages(file) == [f"libwork1-{name}" for name in ("gfx-all", *names)]
+    assert ("the declared list stays" in said) == (wanted is None)
+    kpack("control", "--check")
+
+
+@pytest.mark.parametrize(
+    ("settings", "wanted"),
+    [
+        ("Skip-Empty: yes", "gfx906 gfx90a gfx1030"),
+        ("Undeclared: all", "gfx1030"),
+        ("Skip-Empty: yes\nUndeclared: all", "gfx90a gfx1030"),
+    ],
+)
+def test_a_difference_that_the_settings_allow_changes_nothing(file, rules, settings, wanted):
+    rules(DEFAULT)
+    Path("debian/libwork1.kpack").write_text(settings)
+    kpack("control")
+    assert device_packages(file)[1:] == [f"libwork1-{name}" for name in wanted.split()]
+
+
+@pytest.mark.parametrize(
+    ("host", "restriction", "wanted"),
+    [
+        ("any", "amd64 arm64", "amd64 arm64"),
+        ("amd64 i386", "linux-amd64 arm64", "amd64"),
+        ("amd64 i386", "!i386", "amd64"),
+        ("any", "!i386", None),
+    ],
+)
+def test_device_packages_exist_only_where_the_source_depends_on_us(file, host, restriction, wanted):
+    source = SOURCE.replace("(= 13)", f"(= 13),\n dh-sequence-kpack [{restriction}]")
+    file.write_text(source + stanza("libwork1", host))
+    said = declare("gfx90a", status=0 if wanted else 1).stderr
+    if wanted:
+        assert {packages(file)[name]["Architecture"] for name in device_packages(file)} == {wanted}
+    else:
+        assert "list the architectures that have HIP" in said

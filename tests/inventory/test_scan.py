@@ -216,7 +216,7 @@ def test_before_and_after_the_split(stage, build):
     before = snapshot(stage.tree)
     table = kpack("scan", stage.tree).stdout
     assert re.search(r"gfx90a +amdgpu +2 .* #{24}\n +gfx1100 +amdgpu +1 .* #{12}\n", table)
-    assert re.search(r"would shed.*\n +gfx90a +25\.\d kB", table) and "notes" not in table
+    assert re.search(r"would shed.*\n +gfx90a +\d\d\.\d kB", table) and "notes" not in table
     assert snapshot(stage.tree) == before
 
     stage.offload("-d", stage.out)

@@ -204,4 +204,69 @@ def test_shards_that_cannot_be_used(stage, build, shard):
     other.archive("gfx1100").unlink()
     stage.refuses("archives for gfx1100 are not in the shard", args=options(other))
     stage.offload()
-    stage.refuses("split without it", args=options(shard("late", named(build, ["gfx900"]))))
+    stage.refuses("split without this code", args=options(shard("late", named(build, ["gfx900"]))))
+
+
+def test_a_second_run_takes_the_same_shards_and_no_other_code(stage, build, shard):
+    shard("tree", named(build, ["gfx1030"]))
+    minus, plus = (shard(name, named(build, [f"gfx90a:xnack{name}"])) for name in "-+")
+    rebuilt = shard("rebuilt", named(build, ["gfx90a:xnack-"], "abc", "-O0"))
+    stage.offload(*options(minus))
+    stage.leaves_alone(*options(minus))
+    for shards in ((minus, plus), (rebuilt,)):
+        stage.refuses(LIBRARY, "was split without this code", "afresh", args=options(*shards))
+
+
+def test_what_only_a_shards_host_exports_is_named(stage, build, shard):
+    def host(gpu):
+        text = f'const char tuned_for[16] = "{gpu}"; int tuning_{gpu}(void) {{ return 1; }}\n'
+        return [*named(build, [gpu]), build.compile(text)]
+
+    shard("tree", host("gfx90a"))
+    said = stage.offload(*options(shard("other", host("gfx1100")))).stderr
+    assert "it exports tuning_gfx1100, which" in said and "gives tuned_for another value" in said
+
+
+def test_a_shards_kernel_file_that_is_excluded_is_named(stage, build, shard):
+    shard("tree", named(build, ["gfx90a"]))
+    other = shard("other", named(build, ["gfx1100"]))
+    other.put(f"{KERNELS}/old_gfx1100.dat", b"x")
+    assert "old_gfx1100.dat in the shard" in stage.offload("-Xold_", *options(other)).stderr
+
+
+SOME = """
+    extern "C" __global__ void always(float *p) { *p = 1; }
+    #if !defined(__gfx1100__)
+    extern "C" __global__ void mostly(float *p) { *p = 2; }
+    #endif
+"""
+
+
+@pytest.mark.parametrize("main", ["gfx90a", "gfx1100"])
+def test_a_shard_may_lack_kernels_on_purpose(stage, build, shard, main):
+    """One source file lacks a kernel on gfx1100, and the builder of gfx906 left a file out."""
+    parts = {
+        gpu: [unit(build, SOME, [gpu], "-cuid=some"), *named(build, [gpu], order)]
+        for gpu, order in (("gfx90a", "ab"), ("gfx1100", "ba"), ("gfx906", "b"))
+    }
+    shard("tree", parts.pop(main))
+    others = [shard(gpu, objects) for gpu, objects in parts.items()]
+    stub = shard("stub", [])  # with no device code at all
+    cure = f"--shard-may-lack {LIBRARY}"
+    for lacking in (others[-1], stub):
+        stub.put(f"{KERNELS}/table_gfx803.dat", b"so that it is a shard")
+        stage.refuses(cure, args=options(lacking))
+    stage.offload(*cure.split(), *options(*others, stub))
+    gpus = ["gfx90a", "gfx1100"]
+    whole = [unit(build, SOME, [*gpus, "gfx906"], "-cuid=some")]
+    for name in "ab" if main == "gfx90a" else "ba":
+        whole += named(build, [*gpus, "gfx906"] if name == "b" else gpus, name)
+    oracle.assert_same_code(build.link(whole, "lib", "lld"), LIBRARY, stage.tree)
+
+
+def test_the_main_tree_may_not_lack_a_source_file(stage, build, shard):
+    shard("tree", named(build, ["gfx90a"], "a"))
+    fuller = shard("fuller", named(build, ["gfx1100"], "ab"))
+    stage.refuses("kernel_b", "most kernels", args=["--shard-may-lack=libwork", *options(fuller)])
+    fuller.offload("--shard-may-lack=libwork", *options(stage))
+    assert fuller.archive("gfx90a").exists()

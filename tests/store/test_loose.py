@@ -1,6 +1,7 @@
 """Which loose kernel files go to which processor."""
 
 import os
+import re
 
 import pytest
 
@@ -149,3 +150,31 @@ def test_a_link_under_another_processors_name_is_a_loan():
     file, link = ROCBLAS + "a_gfx1030.dat", ROCBLAS + "a_gfx1031.dat"
     links = dict.fromkeys([link, ROCBLAS + "b_gfx1030.dat"], "a_gfx1030.dat")
     assert found([file], links).cross_links == {(link, "gfx1031", file)}
+
+
+@pytest.mark.parametrize(
+    ("binary", "files", "lacking"),
+    [
+        ("librocblas.so.4", ["rocblas/library/a_gfx1100.dat"], "gfx90a"),
+        ("libwork.so", ["hipblaslt/library/gfx942/a.co"], "gfx90a, gfx1100"),
+        (
+            "libwork.so",
+            ["rocblas/library/a_gfx90a.dat", "rocblas/library/a_gfx11-generic.dat"],
+            None,
+        ),
+        (
+            "libaotriton_v2.so",
+            ["aotriton.images/amd-gfx90a/a", "aotriton.images/amd-gfx11xx/a"],
+            None,
+        ),
+        ("libMIOpen.so", ["miopen/db/gfx908.kdb"], None),
+    ],
+)
+def test_a_gpu_with_code_and_no_loose_files_is_named(stage, build, binary, files, lacking):
+    stage.add(build.link(None, "lib"), f"lib/{binary}")
+    for path in files:
+        stage.put(f"lib/{path}", b"kernels")
+    said = stage.offload("-d", stage.out).stderr
+    assert re.findall(r"has code for (.*), but .* only for other GPUs", said) == (
+        [lacking] if lacking else []
+    )

@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from kpack_pkg.distro import tools
-from kpack_pkg.distro.debian import docs, stanzas, substvars, workspace
+from kpack_pkg.distro.debian import compression, dbgsym, docs, stanzas, substvars, workspace
 from kpack_pkg.distro.debian.control import Control, Stanza
 from kpack_pkg.distro.debian.relations import VERSION
 from kpack_pkg.distro.debian.workspace import Build
 from kpack_pkg.distro.record import Record
 from kpack_pkg.errors import KpackError
-from kpack_pkg.formats import ar
 from kpack_pkg.fs.atomic import write_text
 from kpack_pkg.fs.region import open_region
 from kpack_pkg.fs.tree import list_tree
@@ -24,12 +23,6 @@ from kpack_pkg.parallel import thread_map
 from kpack_pkg.reporter import Reporter
 
 _FILES = "debian/files"
-_COMPRESSORS = {
-    "data.tar": "none",
-    "data.tar.gz": "gzip",
-    "data.tar.xz": "xz",
-    "data.tar.zst": "zstd",
-}
 
 
 def built_control(tree: str) -> Stanza | None:
@@ -59,22 +52,32 @@ def discard_unwanted(build: Build, reporter: Reporter) -> None:
     current = {
         record.packages.name(suffix) for record in others for suffix in record.packages.suffixes
     }
+    with_debug = {
+        record.packages.name(suffix)
+        for record in others
+        for suffix, device in record.packages.devices.items()
+        if device.debug_archives
+    }
+    for _, name, file in listed_files():
+        path = os.path.join(build.destdir, file)
+        if name not in (*build.control.packages, *current) and _is_undeclared(path):
+            unwanted[name] = "an earlier build made"
+    for name in {*current, *unwanted} - with_debug:
+        if not os.path.isdir(workspace.dbgsym_root(name)):  # else it is the work of dh_strip
+            unwanted[name + dbgsym.SUFFIX] = "an earlier build made"
     kept = []
     for line, name, file in listed_files():
-        path = os.path.join(build.destdir, file)
-        if name not in (*build.control.packages, *current) and _is_ours(path):
-            unwanted[name] = "an earlier build made"
         if name not in unwanted:
             kept.append(f"{line}\n")
             continue
         reporter.note(f"discarding {name}, which {unwanted[name]}")
         with suppress(FileNotFoundError):
-            os.unlink(path)
+            os.unlink(os.path.join(build.destdir, file))
     if len(kept) < len(listed_files()):
         write_text(_FILES, "".join(kept))
 
 
-def _is_ours(path: str) -> bool:
+def _is_undeclared(path: str) -> bool:
     if not path.endswith(".deb") or "-dbgsym_" in path or not os.path.exists(path):
         return False
     return tools.output("dpkg-deb", "--field", path, "Auto-Built-Package").strip() == "kpack"
@@ -84,51 +87,72 @@ def build_packages(build: Build, jobs: int, reporter: Reporter) -> None:
     """Make undeclared packages as dbgsym ones are made, and declared ones again if they must."""
     commands = []
     for record in workspace.load_records(build.trees):
-        for suffix in record.packages.suffixes:
-            if not record.declared:
-                _assemble(build, record, suffix)
-            if _complete_control(record, suffix) or not record.declared:
-                options = ["--root-owner-group", *_compression(build, record.host), "--build"]
-                commands.append(
-                    ["dpkg-deb", *options, workspace.root_of(record, suffix), build.destdir]
-                )
+        for root, target in _prepared(build, record):
+            options = compression.options_for(record, root, _built_file(build, record.host))
+            commands.append(["dpkg-deb", "--root-owner-group", *options, "--build", root, target])
     for said in thread_map(lambda command: tools.output(*command), commands, jobs):
         reporter.note(said.strip().removeprefix("dpkg-deb: "))
 
 
-def _compression(build: Build, host: str) -> Iterator[str]:
-    """The option for the compressor that the host's package was built with."""
-    paths = (os.path.join(build.destdir, file) for _, name, file in listed_files() if name == host)
-    for path in filter(os.path.exists, paths):
-        members = (name for name, _ in ar.members(open_region(path)))
-        yield from (f"-Z{_COMPRESSORS[name]}" for name in members if name in _COMPRESSORS)
+def _prepared(build: Build, record: Record) -> Iterator[tuple[str, str]]:
+    """Complete each tree that we must pack, and yield it with the place for its package."""
+    for suffix in record.packages.suffixes:
+        if not record.declared:
+            _assemble(build, record, suffix)
+        if _complete_control(record, suffix) or not record.declared:
+            yield workspace.root_of(record, suffix), build.destdir
+        device = record.packages.devices.get(suffix)
+        if device and device.debug_archives and not record.declared:
+            yield _assemble_debug(build, record, suffix)
 
 
-def _assemble(build: Build, record: Record, suffix: str) -> None:
-    name, root = record.packages.name(suffix), workspace.root_of(record, suffix)
+def _built_file(build: Build, package: str) -> str | None:
+    names = (file for _, name, file in listed_files() if name == package)
+    return next(filter(os.path.exists, (os.path.join(build.destdir, n) for n in names)), None)
+
+
+def _write_md5sums(root: str) -> None:
     shutil.rmtree(f"{root}/DEBIAN", ignore_errors=True)
-    docs.install(build, record.host, f"{root}/{docs.FOLDER}/{name}")
     sums = "".join(_md5_line(root, path) for path in list_tree(root).files)
     write_text(f"{root}/DEBIAN/md5sums", sums, 0o644)
     for folder, _, _ in os.walk(root):
         os.chmod(folder, 0o755)
 
+
+def _assemble_debug(build: Build, record: Record, suffix: str) -> tuple[str, str]:
+    name, root = record.packages.name(suffix), workspace.debug_root_of(record, suffix)
+    dbgsym.link_docs(root, name)
+    _write_md5sums(root)
+    (device,) = Control.read(f"{workspace.root_of(record, suffix)}/DEBIAN/control").stanzas
+    fields = dbgsym.fields(device)
+    if build.dbgsym_type != "deb":
+        fields["Package-Type"] = build.dbgsym_type
+    own = (f"-D{key}={value}" if value else f"-U{key}" for key, value in fields.items())
+    unused = (f"-U{key}" for key in (*stanzas.DEVICE_FIELDS, "Homepage") if key not in fields)
+    _generate_control(record, name, root, [*own, *unused])
+    file = next(file for _, package, file in listed_files() if package == fields["Package"])
+    return root, os.path.join(build.destdir, file)
+
+
+def _assemble(build: Build, record: Record, suffix: str) -> None:
+    name, root = record.packages.name(suffix), workspace.root_of(record, suffix)
+    docs.install(build, record.host, f"{root}/{docs.FOLDER}/{name}")
+    _write_md5sums(root)
     stanza = stanzas.new_stanza(build.control.packages[record.host], suffix)
-    control, variables = (
-        f"{workspace.folder(record.host)}/{name}.{kind}" for kind in ("control", "substvars")
-    )
-    write_text(control, "".join(build.control.source.lines) + "\n" + "\n".join(stanza) + "\n")
-    write_text(variables, substvars.edited(os.devnull, record.relations[name]))
-    host = built_control(record.tree)
-    tools.output(
-        "dpkg-gencontrol",
-        f"-p{name}",
-        f"-c{control}",
-        f"-T{variables}",
-        f"-P{root}",
-        "-DAuto-Built-Package=kpack",  # or dpkg-genchanges warns that it is not declared
-        *([f"-v{host.get('Version')}"] if host else []),
-    )
+    stem = f"{workspace.folder(record.host)}/{name}"
+    source = "".join(build.control.source.lines)
+    write_text(f"{stem}.control", source + "\n" + "\n".join(stanza) + "\n")
+    write_text(f"{stem}.substvars", substvars.edited(os.devnull, record.relations[name]))
+    # Without that field, dpkg-genchanges warns that the package is not declared.
+    _generate_control(record, name, root, ["-DAuto-Built-Package=kpack"])
+
+
+def _generate_control(record: Record, name: str, root: str, options: list[str]) -> None:
+    stem = f"{workspace.folder(record.host)}/{name}"
+    if host := built_control(record.tree):
+        options = [*options, f"-v{host.get('Version')}"]
+    places = f"-c{stem}.control", f"-T{stem}.substvars", f"-P{root}"
+    tools.output("dpkg-gencontrol", f"-p{name}", *places, *options)
 
 
 def _complete_control(record: Record, suffix: str) -> bool:

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kpack_pkg.distro import tools
 from kpack_pkg.distro.debian import stanzas
-from kpack_pkg.distro.debian.control import CONTROL, Control
+from kpack_pkg.distro.debian.control import CONTROL, Control, Stanza
+from kpack_pkg.distro.debian.rules import LISTER, Targets, build_targets
 from kpack_pkg.distro.debian.settings_file import settings_of
 from kpack_pkg.errors import UsageError, blame
-from kpack_pkg.groups import doubts_about_groups, parse_groups
+from kpack_pkg.groups import Grouping, doubts_about_groups, parse_groups
 from kpack_pkg.reporter import Reporter
-from kpack_pkg.targets import parse_processors
-
-_LISTER = "rocm-target-arch"
+from kpack_pkg.settings import Settings
+from kpack_pkg.targets import sort_names
 
 
 class ControlChange(NamedTuple):
@@ -23,20 +21,39 @@ class ControlChange(NamedTuple):
     report: str
 
 
-def wanted_processors(arches: Sequence[str] | None, host: str | None) -> tuple[str, ...] | None:
-    """None means that each host keeps the ones that it has."""
-    if arches:
-        text = " ".join(arches)
-    elif shutil.which(_LISTER):
-        with blame(_LISTER, "give --arches"):
-            text = tools.output(_LISTER)
-    elif host:
-        raise UsageError(f"give --arches, or install {_LISTER} (pkg-rocm-tools)")
-    else:
-        return None
-    if not (processors := parse_processors(text)):
-        raise UsageError("the list of targets is empty")
-    return processors
+def _wanted(
+    host: str,
+    own: Mapping[str, Stanza],
+    settings: Settings,
+    built: Targets | None,
+    reporter: Reporter,
+) -> tuple[str, ...]:
+    """The processors to declare when the packager names none.
+
+    One source may be built for other lists elsewhere. So a difference that the host's settings
+    allow for is no reason to change its declarations.
+    """
+    declared = stanzas.processors_of(own)
+    if not declared:
+        if built is None or not built.processors:
+            raise UsageError(f"give --arches, or install {LISTER} (pkg-rocm-tools)")
+        return built.processors
+    if built is None or not built.processors:
+        return declared
+    # A group's stanza lists all its members, and needs only one of them to have code.
+    grouping = Grouping(stanzas.groups_of(own))
+    filled = set(map(grouping.suffix, built.processors))
+    kept = [name for name in declared if settings.skip_empty or grouping.suffix(name) in filled]
+    wanted = sort_names(
+        kept if settings.undeclared == "all" and kept else [*kept, *built.processors]
+    )
+    if built.is_guess and wanted != declared:
+        reporter.warn(
+            f"{LISTER} prints another list than {host} declares, but nothing shows that "
+            "debian/rules uses it, so the declared list stays; to change that, give --arches"
+        )
+        return declared
+    return wanted
 
 
 def remove_host(control: Control, host: str, reporter: Reporter) -> ControlChange:
@@ -64,13 +81,16 @@ def declare_hosts(
     if not (named or declared or orphans):
         raise UsageError(f"{CONTROL} declares no device package yet; name a host with --package")
     was_single = len(control.packages) == 1
+    built = None if processors else build_targets()
     changes = []
     for host in [named] if named else declared:
         own, before = declared.get(host, {}), str(control)
-        texts = [*settings_of(control, host).group, *more_groups]
+        settings = settings_of(control, host)
+        texts = [*settings.group, *more_groups]
         groups: stanzas.Groups = parse_groups(texts)
         warnings = doubts_about_groups(texts)
         with blame(CONTROL):
+            stanzas.host_stanza(control, host)
             if not groups and named:
                 warnings += (
                     f"this dissolves the group {name}; to keep it, pass --group again"
@@ -78,7 +98,7 @@ def declare_hosts(
                 )
             elif not groups:
                 groups = stanzas.groups_of(own)
-            wanted = processors or stanzas.processors_of(own)
+            wanted = processors or _wanted(host, own, settings, built, reporter)
             warnings += stanzas.declare(control, host, wanted, groups)
         for message in warnings:
             reporter.warn(message)

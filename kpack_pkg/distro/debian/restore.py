@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 
 from kpack_pkg.distro import aside
-from kpack_pkg.distro.debian import docs, stanzas, substvars, workspace
+from kpack_pkg.distro.debian import dbgsym, docs, stanzas, substvars, workspace
 from kpack_pkg.distro.debian.workspace import Build
 from kpack_pkg.errors import KpackError
 from kpack_pkg.fs.atomic import write_text
@@ -31,6 +31,8 @@ def restore(build: Build) -> None:
             os.unlink(workspace.bridge_link(record.host))
         if not record.declared:
             continue
+        for name in (*map(record.packages.name, record.packages.suffixes), *record.left_out):
+            dbgsym.hand_to_debhelper(record, name)
         for suffix in record.packages.suffixes:
             name = record.packages.name(suffix)
             folder = f"{workspace.root_of(record, suffix)}/{docs.FOLDER}/{name}"

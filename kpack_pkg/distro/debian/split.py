@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from kpack_pkg.distro import names
-from kpack_pkg.distro.debian import relations, stanzas, workspace
+from kpack_pkg.distro.debian import dbgsym, relations, stanzas, workspace
 from kpack_pkg.distro.debian.control import CONTROL, Stanza
 from kpack_pkg.distro.debian.staging import PlannedHost, stage_host
 from kpack_pkg.distro.debian.workspace import Build
@@ -21,6 +21,7 @@ from kpack_pkg.ops.offload.engine import Job
 from kpack_pkg.ops.offload.file_filter import FileFilter, pieces
 from kpack_pkg.ops.offload.outcome import Outcome
 from kpack_pkg.ops.offload.request import Request
+from kpack_pkg.ops.offload.shards import unclaimed
 from kpack_pkg.reporter import Reporter, WarningLog
 from kpack_pkg.settings import Settings
 
@@ -71,6 +72,8 @@ def split_packages(
             hosts.append(_approve(build, own, plan))
         jobs = [host.job for host in hosts if host.job]
         _warn_of_idle_patterns(jobs, reporter)
+        for message in unclaimed([job.plan.survey for job in jobs]):
+            reporter.warn(message)
         if not dry_run:
             for host in hosts:
                 with blame(host.record.host):
@@ -87,10 +90,13 @@ def _refuse_orphans(build: Build) -> None:
         )
 
 
+def _words(variable: str) -> list[str]:
+    return os.environ.get(variable, "").replace(",", " ").split()
+
+
 def _disabled(build: Build) -> bool:
-    words = os.environ.get("DEB_BUILD_OPTIONS", "") + " " + os.environ.get("DEB_BUILD_PROFILES", "")
     switches = {"nokpack", f"pkg.{build.control.source.get('Source')}.nokpack"}
-    return not switches.isdisjoint(words.replace(",", " ").split())
+    return not switches.isdisjoint([*_words("DEB_BUILD_OPTIONS"), *_words("DEB_BUILD_PROFILES")])
 
 
 def _request(build: Build, settings: Settings, host: str, own: Own) -> Request:
@@ -103,12 +109,16 @@ def _request(build: Build, settings: Settings, host: str, own: Own) -> Request:
         raise KpackError(f"{error}; make {CONTROL} and the settings agree") from None
     built = [suffix for suffix in own if names.package(host, suffix) in build.buildable]
     others = set(build.buildable) - {host} - _generated(build)
+    device_debug = dbgsym.device_debug(settings.device_debug, _words("DEB_BUILD_OPTIONS"))
     return Request(
         tree,
         host,
-        settings,
+        replace(settings, device_debug=device_debug),
+        debug_trees=workspace.debug_trees(host),
+        debug_tag="-" + build.version.rpartition(":")[2],
         libdir=f"usr/lib/{build.multiarch}",
         device_prefix=workspace.device_prefix(host, bool(own)),
+        device_suffixes=list(own) or None,
         files=FileFilter(pieces(settings.exclude, os.path.join(tree, ""))),
         grouping=Grouping(groups, built if own and settings.undeclared == "all" else None),
         moves_host_binaries=build.in_sequence,  # else nothing would strip them first
@@ -131,7 +141,9 @@ def _stays_fat(
     if not (is_udeb or is_undeclared):
         return False
     try:
-        request = _request(build, replace(settings, bridge="no", shard=()), host, {}).checked()
+        request = _request(
+            build, replace(settings, bridge="no", shard=(), device_debug="keep"), host, {}
+        ).checked()
         processors = list(Job(request, WarningLog(Reporter())).plan.devices)
     except KpackError as error:  # we were not going to touch this package
         reporter.note(f"{host} is left as it is, and could not be inspected: {error}")

@@ -18,6 +18,7 @@ ESSENTIAL_FIELDS = ("Depends", "Provides", "Breaks", "Replaces")
 SOURCE_FIELDS = ("Built-Using", "Static-Built-Using")
 _INHERITED = ("Architecture", "Multi-Arch", "Build-Profiles")
 _NOKPACK = re.compile(r"!((?:pkg\.[a-z0-9.+-]+\.)?nokpack)\b")
+_RESTRICTED = re.compile(r"\bdh-(?:sequence-)?kpack\b[^,|\[]*\[([^\]]+)\]")
 
 Groups = Mapping[str, tuple[str, ...]]
 
@@ -117,6 +118,9 @@ def declare(
     present = declared(control).get(host_name, {})
     wanted = [ALL, *dict.fromkeys(map(Grouping(groups).suffix, processors))]
     yield from remove_own(control, (present[name] for name in sorted(present.keys() - wanted)))
+    inherited = {key: host.get(key) for key in _INHERITED}
+    inherited["Build-Profiles"] = _profiles(control, host)
+    inherited["Architecture"] = _architectures(control, host)
     previous = host
     for suffix in wanted:
         name = names.package(host_name, suffix)
@@ -124,8 +128,8 @@ def declare(
             raise KpackError(f"it has a package {name} of its own; give the group another name")
         stanza = present.get(suffix)
         stanza = stanza or control.insert(new_stanza(host, suffix, SOURCE_FIELDS), previous)
-        for key in _INHERITED:
-            stanza.set(key, _profiles(control, host) if key == "Build-Profiles" else host.get(key))
+        for key, value in inherited.items():
+            stanza.set(key, value)
         stanza.set(MEMBERS_FIELD, " ".join(groups.get(suffix, ())))
         for key in missing_substvars(stanza, fields_of(suffix)):
             stanza.set(
@@ -136,11 +140,40 @@ def declare(
         yield f"below compat 14, {host_name} needs ${{misc:Depends}} in its Depends"
 
 
+def _build_depends(control: Control) -> str:
+    return ", ".join(map(control.source.get, ("Build-Depends", "Build-Depends-Arch")))
+
+
+def _architectures(control: Control, host: Stanza) -> str:
+    """Where the source does not depend on us, nothing else can keep these packages out."""
+    own, match = host.get("Architecture").split(), _RESTRICTED.search(_build_depends(control))
+    if match is None:
+        return " ".join(own)
+    listed = match[1].split()
+    has_wildcard = any("any" in name.split("-") for name in own)
+    if not any(name.startswith("!") for name in listed):
+        both = listed if has_wildcard else [name for name in own if _is_among(name, listed)]
+    elif has_wildcard:
+        raise KpackError(
+            "a package's Architecture cannot say 'all but', as the build dependency on kpack "
+            "does; list the architectures that have HIP there"
+        )
+    else:
+        both = [name for name in own if not _is_among(name, [n[1:] for n in listed])]
+    if not both:
+        raise KpackError(f"the source depends on kpack on no architecture of {host.get('Package')}")
+    return " ".join(both)
+
+
+def _is_among(architecture: str, listed: Sequence[str]) -> bool:
+    spellings = {architecture, "any", "linux-any", f"any-{architecture}", f"linux-{architecture}"}
+    return not spellings.isdisjoint(listed)
+
+
 def _profiles(control: Control, host: Stanza) -> str:
     """If a profile drops us from Build-Depends, nothing else can keep these packages out."""
     inherited = host.get("Build-Profiles")
-    source = control.source
-    match = _NOKPACK.search(source.get("Build-Depends") + " " + source.get("Build-Depends-Arch"))
+    match = _NOKPACK.search(_build_depends(control))
     if not match or match[0] in inherited:
         return inherited
     return inherited.replace(">", f" {match[0]}>") or f"<{match[0]}>"

@@ -22,6 +22,8 @@ class Build(NamedTuple):
     compat: int
     multiarch: str
     destdir: str
+    version: str  # of the source package
+    dbgsym_type: str  # Ubuntu calls its debug packages ddeb
     in_sequence: bool  # whether dh runs our later commands too
 
     def tree(self, package: str) -> str:
@@ -46,6 +48,20 @@ def device_prefix(host: str, declared: bool) -> str:
 
 def root_of(record: Record, suffix: str) -> str:
     return record.tree if suffix == HOST else device_prefix(record.host, record.declared) + suffix
+
+
+def debug_trees(host: str) -> tuple[str, str]:
+    """What goes before and after a suffix, to give the tree with that package's debug archives."""
+    return f"{folder(host)}/debug/", "-dbgsym"
+
+
+def debug_root_of(record: Record, suffix: str) -> str:
+    return suffix.join(debug_trees(record.host))
+
+
+def dbgsym_root(package: str) -> str:
+    """Where debhelper looks for the files of a declared package's debug package."""
+    return f"debian/.debhelper/{package}/dbgsym-root"
 
 
 def aside_of(record: Record, suffix: str) -> str:

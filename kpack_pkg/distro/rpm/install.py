@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from contextlib import nullcontext
+from dataclasses import replace
 
 from kpack_pkg.distro import aside, names
 from kpack_pkg.distro.driver import plan_host
@@ -46,7 +47,7 @@ def offload_host(spec: Spec, settings: Settings, first: bool, reporter: Reporter
         shutil.rmtree(spec.state, ignore_errors=True)
     restore(spec)
     earlier = spec.records()
-    request = _request(spec, settings, earlier)
+    request = _request(spec, _following_spec(spec, settings, reporter), earlier)
     folders = filter(None, (spec.state, spec.macros["specpartsdir"]))
     outside = [os.path.join(os.path.realpath(folder), "") for folder in folders]
     with session(os.path.realpath(request.tree), outside, reporter) as transaction:
@@ -75,6 +76,16 @@ def offload_host(spec: Spec, settings: Settings, first: bool, reporter: Reporter
     return job.outcome(written=True)
 
 
+def _following_spec(spec: Spec, settings: Settings, reporter: Reporter) -> Settings:
+    """Do with device code what rpm will do with host code, unless the packager says otherwise."""
+    usual = spec.host_debug
+    if settings.device_debug == "split" and usual != "split":
+        reporter.note(f"this build makes no debuginfo packages, so device debug is set to {usual}")
+    elif settings.device_debug:
+        return settings
+    return replace(settings, device_debug=usual)
+
+
 def _request(spec: Spec, settings: Settings, earlier: list[Record]) -> Request:
     root = spec.macros["buildroot"]
     # Loose files stay in the build root, so each call must respect what earlier ones took.
@@ -86,6 +97,7 @@ def _request(spec: Spec, settings: Settings, earlier: list[Record]) -> Request:
         libdir=spec.macros["_libdir"].strip("/"),
         files=FileFilter(globs(settings.exclude, root), globs(settings.include, root), decided),
         grouping=_grouping(spec, settings),
+        debug_tag=spec.macros["_kpack_debug_tag"],
         build_root=root,
         cures=_CURES,
     )

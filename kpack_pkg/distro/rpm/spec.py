@@ -84,6 +84,18 @@ class Spec(NamedTuple):
         return bool(self.macros["_kpack_off"])
 
     @property
+    def host_debug(self) -> str:
+        """What becomes of the host code's debug information: split, drop or keep."""
+        steps = self.macros["_kpack_post"]
+        # From 4.20, rpm adds its debuginfo package only when %install starts.
+        part = os.path.join(self.macros["specpartsdir"] or os.devnull, "rpm-debuginfo.specpart")
+        is_added = os.path.isfile(part) and open_region(part).contains(b"%package")
+        if is_added or "debuginfo" in steps.split():
+            return "split"
+        is_idle = os.path.basename(self.macros["__strip"].strip()) in ("", ":", "true")
+        return "drop" if "strip" in steps.split() and not is_idle else "keep"
+
+    @property
     def turns_generators_off(self) -> bool:
         """No macro tells, so read the spec. Before 4.15, rpm does not say where that is."""
         path = self.macros["__file_name"]

@@ -15,7 +15,9 @@ from kpack_pkg.fs.tree import refuse_symlinks
 from kpack_pkg.hip.rewrite import plan_offload, plan_repair
 from kpack_pkg.hip.wrappers import MARKER_SECTION, find_wrappers
 from kpack_pkg.ops.binaries import stage_binaries
+from kpack_pkg.ops.offload.debug_code import find_debug
 from kpack_pkg.ops.offload.existing import old_archives
+from kpack_pkg.ops.offload.missing_loose import missing_loose_files
 from kpack_pkg.ops.offload.outcome import Outcome, describe
 from kpack_pkg.ops.offload.plan import Change, make_plan
 from kpack_pkg.ops.offload.request import Request
@@ -32,16 +34,20 @@ class Job:
 
     def __init__(self, request: Request, log: WarningLog) -> None:
         self.request, self.log = request, log
-        self.plan = plan = make_plan(request, add_shards(request, survey(request)))
+        found = find_debug(request, add_shards(request, survey(request)))
+        self.plan = plan = make_plan(request, found)
         lay_out = partial(_lay_out, cure=request.cures.exclude)
         self._rewrites = process_map(lay_out, plan.changes, request.settings.workers)
         for device in plan.devices.values():
             for path in filter(None, {device.archive, *map(os.path.dirname, device.loose)}):
                 refuse_symlinks(request.device_root(device.processor), path)
+            if device.debug_archive:
+                suffix = request.grouping.suffix(device.processor)
+                refuse_symlinks(request.debug_root(suffix), device.debug_archive)
         for item in plan.survey.skipped:
             tell = log.warn if item.is_warning else log.note
             tell(f"{shown(item.file.path)}: left as it is: {item.reason}")
-        for message in plan.warnings:
+        for message in (*plan.warnings, *missing_loose_files(request, found)):
             log.warn(message)
 
     def outcome(self, written: bool) -> Outcome:
@@ -77,14 +83,15 @@ class Job:
 
     def _stage_archives(self, transaction: Transaction) -> Digests:
         plan, request = self.plan, self.request
-        outputs = [
-            NewArchive(
-                contents,
-                request.archive_name(contents.processor),
-                transaction.create(request.archive_path(contents.processor)),
+        outputs = []
+        for contents in plan.archives:
+            temporary = transaction.create(request.archive_path(contents.processor))
+            outputs.append(
+                NewArchive(contents, request.archive_name(contents.processor), temporary)
             )
-            for contents in plan.archives
-        ]
+        for contents in plan.debug_archives:
+            name, path = (f(contents.processor) for f in (request.debug_name, request.debug_path))
+            outputs.append(NewArchive(contents, name, transaction.create(path), is_debug=True))
         digests = write_archives(
             outputs, request.name, request.settings, request.cures, self.log, request.build_root
         )
@@ -97,6 +104,9 @@ class Job:
             os.utime(output.temporary, ns=(newest, newest))
         for processor in sorted(old.keys() - {contents.processor for contents in plan.archives}):
             transaction.remove(request.archive_path(processor))  # it served only rebuilt binaries
+        written = {contents.processor for contents in plan.debug_archives}
+        for processor in sorted(plan.survey.old_debug_archives.keys() - written):
+            transaction.remove(request.debug_path(processor))
         self._refuse_lost_update()
         for item, _ in plan.survey.earlier:
             if _with_digests(item.marker, digests) != item.marker:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kpack_pkg.elf.rewrite import Rewrite
 from kpack_pkg.ops.offload.plan import Plan
+from kpack_pkg.store.contents import Contents
 from kpack_pkg.targets import sort_names
 
 
@@ -47,6 +48,7 @@ class Outcome(NamedTuple):
     skipped: tuple[SkippedResult, ...]
     warnings: tuple[str, ...]
     bridged: tuple[str, ...] = ()
+    debug_archives: tuple[ArchiveResult, ...] = ()
 
 
 def describe(
@@ -68,24 +70,24 @@ def describe(
                 targets=targets,
             )
         )
-    archives = []
-    for contents in plan.archives:
-        path = plan.request.archive_path(contents.processor)
-        size = os.path.getsize(path) if written else None
-        count, raw = len(contents.objects), sum(source.size for source in contents.objects)
-        archives.append(
-            ArchiveResult(
-                path=path,
-                processor=contents.processor,
-                targets=contents.targets,
-                code_objects=count,
-                original_size=raw,
-                size=size,
-            )
+
+    def archive(contents: Contents, path: str) -> ArchiveResult:
+        return ArchiveResult(
+            path=path,
+            processor=contents.processor,
+            targets=contents.targets,
+            code_objects=len(contents.objects),
+            original_size=sum(source.size for source in contents.objects),
+            size=os.path.getsize(path) if written else None,
         )
+
+    request = plan.request
     return Outcome(
         binaries=tuple(binaries),
-        archives=tuple(archives),
+        archives=tuple(archive(c, request.archive_path(c.processor)) for c in plan.archives),
+        debug_archives=tuple(
+            archive(c, request.debug_path(c.processor)) for c in plan.debug_archives
+        ),
         loose_files=tuple(LooseResult(*item) for item in sorted(plan.loose.items())),
         repaired=tuple(file.path for file in plan.repairs),
         skipped=tuple(SkippedResult(item.file.path, item.reason) for item in plan.survey.skipped),

@@ -14,6 +14,7 @@ from kpack_pkg.fs.tree import File
 from kpack_pkg.gpus import GENERIC_OF
 from kpack_pkg.groups import doubts_about_groups
 from kpack_pkg.hip.runtime import Verdict
+from kpack_pkg.ops.offload.debug_code import plan_debug_archives, stored_code
 from kpack_pkg.ops.offload.examine import FatBinary, SplitBinary
 from kpack_pkg.ops.offload.existing import is_ours
 from kpack_pkg.ops.offload.request import Request
@@ -21,7 +22,7 @@ from kpack_pkg.ops.offload.survey import Survey
 from kpack_pkg.store.contents import Contents, plan_archives
 from kpack_pkg.store.devices import Device, place_loose_files, plan_devices
 from kpack_pkg.store.routing import unknown_processors
-from kpack_pkg.store.sources import Code, InArchive
+from kpack_pkg.store.sources import Code
 from kpack_pkg.targets import Target, sort_names
 
 _UNKNOWN_DIGEST = "0" * DIGEST_DIGITS  # it holds the place until the code has been read
@@ -41,6 +42,7 @@ class Plan(NamedTuple):
     changes: list[Change]
     repairs: list[File]
     archives: list[Contents]  # to be written
+    debug_archives: list[Contents]
     loose: dict[str, str]  # the files that are to move: path -> processor
     destinations: dict[str, str]  # the same, with those that an earlier run moved
     devices: dict[str, Device]
@@ -57,11 +59,15 @@ def make_plan(request: Request, survey: Survey) -> Plan:
     _refuse_readers(request, survey)
     code = _kept_code(request, survey)
     for item in survey.fat:
-        code.update((f"{item.file.path}#{index}", row) for index, row in enumerate(item.code))
+        for index, objects in enumerate(stored_code(request, item)):
+            code[f"{item.file.path}#{index}"] = objects
     generic_of = {**GENERIC_OF, **request.generics}
     archives = plan_archives(code, generic_of) if survey.fat else []
     rows: dict[str, Sequence[Row]] = {item.processor: item.rows for item in archives}
+    debug_archives = plan_debug_archives(survey, archives)
+    with_debug = [item.processor for item in debug_archives]
     if not survey.fat:
+        with_debug = list(survey.old_debug_archives)
         rows = {
             name: own for name, old in survey.old_archives.items() if (own := old.archive.rows())
         }
@@ -71,8 +77,13 @@ def make_plan(request: Request, survey: Survey) -> Plan:
     )
     if survey.fat or survey.loose.owners:
         _refuse_hidden_generics(request, code, destinations)
+    devices = plan_devices(rows, every_loose, destinations, generic_of, request.archive_name)
+    for name in devices.keys() & with_debug:
+        devices[name] = devices[name]._replace(debug_archive=request.debug_name(name))
     attached = _to_attach(request, survey)
-    changes = [Change(i.file, _marker(i, request), i.file.path in attached) for i in survey.fat]
+    changes = [
+        Change(i.file, _marker(i, request, survey), i.file.path in attached) for i in survey.fat
+    ]
     changes += (
         Change(item.file, None, item.file.path in attached)
         for item in survey.split
@@ -86,13 +97,14 @@ def make_plan(request: Request, survey: Survey) -> Plan:
         changes=changes,
         repairs=sorted(repairs, key=lambda file: file.path),
         archives=archives,
+        debug_archives=debug_archives,
         loose={
             path: destination
             for path, destination in destinations.items()
             if path in survey.loose.owners
         },
         destinations=destinations,
-        devices=plan_devices(rows, every_loose, destinations, generic_of, request.archive_name),
+        devices=devices,
         uses_bridge=bool(attached) or any(item.has_bridge for item in _binaries(survey)),
         runtime=Verdict() if attached else survey.runtime,
         warnings=warnings,
@@ -120,12 +132,15 @@ def _to_attach(request: Request, survey: Survey) -> set[str]:
     return {item.file.path for item in wanted if not item.has_bridge}
 
 
-def _marker(binary: FatBinary, request: Request) -> Marker:
+def _marker(binary: FatBinary, request: Request, survey: Survey) -> Marker:
+    patterns = ["/" + request.archive_name(PLACEHOLDER)]
+    if binary.file.path in survey.with_debug:  # the loader takes the first that it finds
+        patterns.insert(0, "/" + request.debug_name(PLACEHOLDER))
     # One search path per folder that it has a hard link in: the loader starts from the real path.
-    pattern = "/" + request.archive_name(PLACEHOLDER)
-    paths = [os.path.relpath(pattern, os.path.dirname(f"/{path}")) for path in binary.file.paths]
+    folders = [os.path.dirname(f"/{path}") for path in binary.file.paths]
+    paths = [os.path.relpath(pattern, folder) for pattern in patterns for folder in folders]
     if any(map(request.needs_absolute_path, binary.file.paths)):
-        paths.append(pattern)
+        paths += patterns
     empty = tuple(index for index, objects in enumerate(binary.code) if not objects)
     processors = sort_names(target.processor for objects in binary.code for target in objects)
     digests = dict.fromkeys(processors, _UNKNOWN_DIGEST)
@@ -193,7 +208,5 @@ def _kept_code(request: Request, survey: Survey) -> dict[str, Code]:
                 if target.processor != processor:
                     raise KpackError(f"it holds code for another processor, {target}")
                 if split_key(row.key)[0] not in rebuilt:
-                    code.setdefault(row.key, {})[target] = InArchive(
-                        old.file, old.archive.compression, old.blobs[row.ordinal], row.size
-                    )
+                    code.setdefault(row.key, {})[target] = old.source(row)
     return code

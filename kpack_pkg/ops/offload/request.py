@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kpack_pkg.errors import Cures, UsageError, shown
-from kpack_pkg.formats.marker import PLACEHOLDER
-from kpack_pkg.groups import ALL, Grouping, parse_generics, parse_groups
+from kpack_pkg.formats.marker import DEBUG_ENDING, PLACEHOLDER
+from kpack_pkg.groups import Grouping, parse_generics, parse_groups
 from kpack_pkg.ops.offload.file_filter import FileFilter, pieces
 from kpack_pkg.settings import Settings
 from kpack_pkg.store.loose import LooseRules
 
 _MAY_BE_UNDER_USR = ("bin/", "sbin/", "lib/", "lib64/")
+_DEBUG_TREE = "-debug"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,13 @@ class Request:
     libdir: str | None = None  # of a package, whose archives go below it by default
     # This and a package's suffix make the root of its device tree. None: use `tree`.
     device_prefix: str | None = None
+    # If given, a tree with another suffix is a leftover of a package that is no longer declared.
+    device_suffixes: Sequence[str] | None = None
+    # As `device_prefix` for debug archives, with what follows the suffix. None: use `tree`.
+    debug_trees: tuple[str, str] | None = None
+    # What a debug archive's name has before `.debug`. With a version there, a private copy of a
+    # library never meets the debug archives of a later one.
+    debug_tag: str = ""
     files: FileFilter = field(default_factory=FileFilter)
     grouping: Grouping = field(default_factory=Grouping)
     moves_host_binaries: bool = True  # those that the loose rules name
@@ -38,13 +46,12 @@ class Request:
             raise UsageError(f"the name {self.name!r} cannot be part of a file name")
         tree, prefix = os.path.realpath(self.tree), self.device_prefix
         self._check_archive_dir(tree)
-        if prefix is not None:
-            parent, stem = os.path.split(prefix)
-            prefix = os.path.join(os.path.realpath(parent), stem)
+        prefix, debug_trees = prefix and _real_prefix(prefix), self.debug_trees
         request = replace(
             self,
             tree=tree,
             device_prefix=prefix,
+            debug_trees=debug_trees and (_real_prefix(debug_trees[0]), debug_trees[1]),
             other_trees=list(map(os.path.realpath, self.other_trees)),
         )
         if prefix == f"{tree}/" or f"{tree}/".startswith(request.device_folders):
@@ -119,7 +126,8 @@ class Request:
         """Each device tree's path starts with one of these."""
         if self.device_prefix is None:
             return ()
-        groups = (f"{name}/" for name in (*self.grouping.groups, ALL))
+        endings = ("/", f"{_DEBUG_TREE}/")
+        groups = (name + ending for name in self.grouping.groups for ending in endings)
         return tuple(self.device_prefix + start for start in ("gfx", *groups))
 
     def device_root(self, processor: str) -> str:
@@ -134,6 +142,24 @@ class Request:
     def archive_path(self, processor: str) -> str:
         return os.path.join(self.device_root(processor), self.archive_name(processor))
 
+    def debug_root(self, suffix: str) -> str:
+        """The tree of the debug package that goes with this device package."""
+        if self.debug_trees is None:
+            return self.tree
+        return suffix.join(self.debug_trees)
+
+    def debug_name(self, processor: str) -> str:
+        return f"usr/lib/debug/{self.archive_name(processor)}{self.debug_tag}{DEBUG_ENDING}"
+
+    def debug_path(self, processor: str) -> str:
+        root = self.debug_root(self.grouping.suffix(processor))
+        return os.path.join(root, self.debug_name(processor))
+
+
+def _real_prefix(prefix: str) -> str:
+    parent, stem = os.path.split(prefix)
+    return os.path.join(os.path.realpath(parent), stem)
+
 
 def tree_request(tree: str, name: str, settings: Settings, output: str | None) -> Request:
     """The request of a plain offload. Loose files move only if there is somewhere to go."""
@@ -141,11 +167,13 @@ def tree_request(tree: str, name: str, settings: Settings, output: str | None) -
         raise UsageError("loose files move only into separate device trees: give -d")
     if output is None and settings.group:
         raise UsageError("a group shares a device tree, so it needs separate ones: give -d")
+    prefix = None if output is None else os.path.join(output or ".", "")
     return Request(
         tree,
         name,
         settings,
-        device_prefix=None if output is None else os.path.join(output or ".", ""),
+        device_prefix=prefix,
+        debug_trees=None if prefix is None else (prefix, _DEBUG_TREE),
         files=FileFilter(pieces(settings.exclude, "./")),
         grouping=Grouping(parse_groups(settings.group)),
     )

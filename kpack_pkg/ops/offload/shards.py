@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 from kpack_pkg.elf.headers import MAGIC as ELF_MAGIC
+from kpack_pkg.elf.image import Image
 from kpack_pkg.errors import KpackError, blame, shown
 from kpack_pkg.fs import tree
 from kpack_pkg.fs.region import open_region, same_bytes
-from kpack_pkg.ops.offload.examine import FatBinary, SplitBinary, examine
+from kpack_pkg.hip.exports import lost_exports
+from kpack_pkg.hip.fat import read_fat_code
+from kpack_pkg.hip.wrappers import find_wrappers
+from kpack_pkg.ops.offload.examine import FatBinary, SplitBinary, examine, summarise
+from kpack_pkg.ops.offload.existing import own_loader
+from kpack_pkg.ops.offload.file_filter import pieces
 from kpack_pkg.ops.offload.request import Request
-from kpack_pkg.ops.offload.shard_code import BuilderCode, Joined, unpacked_code
+from kpack_pkg.ops.offload.shard_code import BuilderCode, Joined, OtherCodeError, unpacked_code
 from kpack_pkg.ops.offload.survey import Survey, loose_files
 from kpack_pkg.parallel import process_map
 from kpack_pkg.store.loader import Loader
@@ -25,7 +33,8 @@ def add_shards(request: Request, survey: Survey) -> Survey:
     listing = tree.list_tree(request.tree)
     has_code = survey.fat or survey.earlier or survey.loose.owners or survey.moved.owners
     if request.other_trees and not (has_code or any(map(library_folder, listing.files))):
-        return survey  # the shards are for another package of the build
+        # The shards are for another package of the build.
+        return survey._replace(left_to_others=[*_loose_in_shards(request)])
     merger = _Merger(request, survey, listing)
     for shard in request.shards:
         merger.add(shard)
@@ -48,8 +57,17 @@ def add_shards(request: Request, survey: Survey) -> Survey:
         fat=[item._replace(code=tuple(merger.joined[item.file.path].code)) for item in survey.fat],
         loose=loose if request.sorts_loose_files else survey.loose,
         imported=imported,
+        from_shards=merger.used,
+        left_to_others=merger.left_to_others,
         warnings=merger.warnings,
     )
+
+
+def _loose_in_shards(request: Request) -> Iterator[tuple[str, str]]:
+    for root in request.shards:
+        yield from (
+            (root, path) for path in loose_files(request, root, tree.list_tree(root)).owners
+        )
 
 
 class _Merger:
@@ -59,6 +77,9 @@ class _Merger:
         jobs = request.settings.workers
         self.joined = {i.file.path: Joined(BuilderCode(i.file, i.code, jobs)) for i in survey.fat}
         self.imported: dict[str, str] = {}  # path -> the shard that brings it
+        self._earlier: dict[str, BuilderCode] = {}
+        self.used: set[tuple[str, str]] = set()
+        self.left_to_others: list[tuple[str, str]] = []
         self.warnings: list[str] = []
 
     def add(self, root: str) -> None:
@@ -77,9 +98,10 @@ class _Merger:
             if isinstance(item, (FatBinary, SplitBinary))
             for p in item.file.paths
         }
-        if not (binaries or loose):
+        if not (binaries or loose or (request.settings.shard_may_lack and files)):
             raise KpackError(f"the shard {shown(root)} holds no device code; name a staged tree")
         used = set(self._join_binaries(root, binaries, loader))
+        self.used.update((root, path) for path in used)
         for item in binaries.values():  # their archives are not files to copy
             if isinstance(item, SplitBinary):
                 loader.reach(item.marker, item.file.path)
@@ -94,33 +116,63 @@ class _Merger:
         self, root: str, binaries: dict[str, FatBinary | SplitBinary], loader: Loader
     ) -> Iterator[str]:
         """Yields the paths that it has dealt with."""
-        request, jobs = self.request, self.request.settings.workers
-        hosts: list[FatBinary | SplitBinary] = [
-            *self.survey.fat,
-            *(item for item, _ in self.survey.earlier),
-        ]
+        hosts: list[FatBinary | SplitBinary] = [*self.survey.fat]
+        hosts += (item for item, _ in self.survey.earlier)
         for host in hosts:
             path = host.file.path
             with blame(f"{path} in the shard {root}"):
-                if (item := binaries.get(path)) is None:
-                    raise KpackError(
-                        "it is missing, or cannot be split, so the shard's GPUs would get no code "
-                        f"for it; build it there too, or {request.cures.exclude}"
-                    )
-                if isinstance(item, FatBinary):
-                    self.warnings += (f"{shown(path)} in {shown(root)}: {w}" for w in item.warnings)
-                    build = BuilderCode(item.file, item.code, jobs)
+                if item := binaries.get(path):
+                    self._join(host, item, loader)
                 else:
-                    build = unpacked_code(item, loader, jobs)
-                if isinstance(host, FatBinary):
-                    self.joined[path].add(build)
-                elif {
-                    t.processor for code in build.code for t in code
-                } - host.marker.digests.keys():
-                    raise KpackError(
-                        f"the tree's own copy was split without it; {request.cures.reinstall}"
-                    )
+                    self._allow_missing(root, path)
             yield from host.file.paths
+
+    def _may_lack(self, path: str) -> bool:
+        return any(item.matches(path) for item in pieces(self.request.settings.shard_may_lack, "/"))
+
+    def _lack_cure(self, path: str) -> str:
+        option = self.request.cures.option.format("shard-may-lack", shlex.quote(shown(path)))
+        return f"if it lacks that on purpose, pass {option}"
+
+    def _allow_missing(self, root: str, path: str) -> None:
+        summary = summarise(os.path.join(root, path))
+        has_code = summary is not None and summary.is_hip and not _has_no_code(root, path)
+        if has_code or not self._may_lack(path):
+            purpose = "" if has_code else f"; {self._lack_cure(path)}"
+            raise KpackError(
+                "it is missing, or cannot be split, so the shard's GPUs would get no code "
+                f"for it; build it there too, or {self.request.cures.exclude}{purpose}"
+            )
+
+    def _join(
+        self, host: FatBinary | SplitBinary, item: FatBinary | SplitBinary, loader: Loader
+    ) -> None:
+        request, path, jobs = self.request, host.file.path, self.request.settings.workers
+        if isinstance(item, FatBinary):
+            code, warnings = BuilderCode(item.file, item.code, jobs), list(item.warnings)
+        else:
+            code, warnings = unpacked_code(item, loader, jobs), []
+        terms = self._may_lack(path), self._lack_cure(path)
+        if isinstance(host, FatBinary):
+            self.joined[path].add(code, *terms)
+        else:  # a second run, which can only see that the first took all of this
+            joined = Joined(self._earlier_code(host))
+            with suppress(OtherCodeError):
+                joined.add(code, *terms)
+                if not any(joined.gained()):
+                    return
+            raise KpackError(
+                f"the tree's own copy was split without this code; {request.cures.reinstall}"
+            )
+        warnings += lost_exports(*(Image.parse(binary.file.open()) for binary in (host, item)))
+        name = f"{shown(path)} in the shard {shown(item.file.root)}"
+        self.warnings += (f"{name}: {warning}" for warning in warnings)
+
+    def _earlier_code(self, host: SplitBinary) -> BuilderCode:
+        if host.file.path not in self._earlier:
+            jobs = self.request.settings.workers
+            self._earlier[host.file.path] = unpacked_code(host, own_loader(self.request), jobs)
+        return self._earlier[host.file.path]
 
     def _other_file(self, root: str, path: str, is_hip: bool, is_loose: bool) -> None:
         request, name = self.request, f"{shown(path)} in the shard {shown(root)}"
@@ -129,11 +181,15 @@ class _Merger:
             seen = self.survey.summaries.get(path)
             if seen and seen.is_hip and not seen.marker:
                 self.warnings.append(f"{name}: it is excluded, so its code is not added")
+            is_lost = path not in self.own and request.loose.owner(path)
+            if is_lost and any(pattern.matches(path) for pattern in request.files.excludes):
+                self.warnings.append(f"{name}: it is excluded, so it is not added")
             return
         is_for_gpus = is_hip or is_loose or library_folder(path) is not None
         other = request.tree if path in self.own else self.imported.get(path)
         if other:
             if _is_same(os.path.join(root, path), os.path.join(other, path)):
+                self.used.add((root, path))
                 return
             seen = self.survey.summaries.get(path)
             if is_for_gpus or (seen and seen.is_hip):
@@ -142,10 +198,9 @@ class _Merger:
                     f"build both alike, or {exclude}"
                 )
             self.warnings.append(f"{name}: it differs from the tree's own, which is kept")
-        elif any(
-            os.path.lexists(os.path.join(other_tree, path)) for other_tree in request.other_trees
-        ):
-            return
+        elif holder := next(_holders(request.other_trees, path), None):
+            if is_for_gpus and not _is_same(os.path.join(root, path), os.path.join(holder, path)):
+                self.left_to_others.append((root, path))
         elif is_hip:
             raise KpackError(
                 f"only the shard has this binary; build it in the tree too, or {exclude}"
@@ -157,6 +212,34 @@ class _Merger:
         ):
             tree.refuse_symlinks(request.tree, os.path.dirname(path))
             self.imported[path] = root
+            self.used.add((root, path))
+        else:
+            self.left_to_others.append((root, path))
+
+
+def _holders(roots: Iterable[str], path: str) -> Iterator[str]:
+    return (root for root in roots if os.path.lexists(os.path.join(root, path)))
+
+
+def _has_no_code(root: str, path: str) -> bool:
+    """Whether all the bundles of this fat binary are empty."""
+    image = Image.parse(open_region(os.path.join(root, path)))
+    bundles = read_fat_code(image, find_wrappers(image)).bundles
+    return not any(entry.size and not entry.is_host for item in bundles for entry in item.entries)
+
+
+def unclaimed(surveys: Sequence[Survey]) -> Iterator[str]:
+    """Warnings about the shards' GPU files that each package of a build left to another."""
+    used = {item for survey in surveys for item in survey.from_shards}
+    lost: dict[str, list[str]] = {}
+    for root, path in sorted({item for s in surveys for item in s.left_to_others} - used):
+        lost.setdefault(root, []).append(path)
+    for root, paths in lost.items():
+        more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
+        yield (
+            f"no package takes {shown(paths[0])}{more} from the shard {shown(root)}; "
+            "name that shard for the package that has those files too, and let it be split"
+        )
 
 
 def _depth(root: str, path: str) -> int:

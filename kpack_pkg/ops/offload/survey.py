@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -23,19 +23,23 @@ from kpack_pkg.ops.offload.examine import (
 )
 from kpack_pkg.ops.offload.existing import (
     OldArchive,
+    debug_trees,
     device_trees,
     inspect_earlier,
     is_ours,
     old_archives,
+    old_debug_archives,
 )
 from kpack_pkg.ops.offload.remarks import Remarks, remark_on_patterns
 from kpack_pkg.ops.offload.request import Request
 from kpack_pkg.parallel import process_map
 from kpack_pkg.store.identity import Inspection
 from kpack_pkg.store.loose import Loose, find_loose
+from kpack_pkg.store.sources import Source
 
 
 class Survey(NamedTuple):
+    paths: list[str]  # of every file and symlink
     fat: list[FatBinary]
     split: list[SplitBinary]
     earlier: list[tuple[SplitBinary, Inspection]]  # those of them that use this run's archives
@@ -46,10 +50,15 @@ class Survey(NamedTuple):
     moved: Loose  # what an earlier run put in the device trees
     leftovers: list[str]  # temporary files that a killed run left there
     old_archives: dict[str, OldArchive]
+    old_debug_archives: dict[str, OldArchive]
     runtime: Verdict
     remarks: Remarks
     imported: Mapping[str, str] = {}  # loose files that a shard brings: path -> that shard
+    # A shard's GPU files, as (shard, path): those used here, and those left to another package.
+    from_shards: Collection[tuple[str, str]] = ()
+    left_to_others: Collection[tuple[str, str]] = ()
     warnings: Sequence[str] = ()
+    with_debug: Mapping[str, Collection[Source]] = {}  # by binary; see objects_with_debug
 
 
 def survey(request: Request) -> Survey:
@@ -75,6 +84,7 @@ def survey(request: Request) -> Survey:
     hosts: list[FatBinary | SplitBinary] = [*fat, *ours]
     unbridged = [(host.file.path, host.links) for host in hosts if not host.has_bridge]
     return Survey(
+        paths=[*listing.files, *listing.symlinks],
         fat=fat,
         split=split,
         earlier=inspect_earlier(request, ours),
@@ -85,6 +95,7 @@ def survey(request: Request) -> Survey:
         moved=moved,
         leftovers=leftovers,
         old_archives=old_archives(request),
+        old_debug_archives=old_debug_archives(request),
         runtime=Runtimes([root, *request.other_trees, "/"]).judge(unbridged),
         remarks=remark_on_patterns(request, [*listing.files, *moved.owners], summaries),
     )
@@ -121,7 +132,7 @@ def loose_files(request: Request, root: str, listing: tree.Listing) -> Loose:
 def _device_trees(request: Request) -> tuple[Loose, list[str]]:
     moved = Loose()
     leftovers: list[str] = []
-    for root in device_trees(request):
+    for root in (*device_trees(request), *debug_trees(request)):
         listing = tree.list_tree(root)
         moved = moved.joined(loose_files(request, root, listing))
         leftovers += (os.path.join(root, path) for path in listing.scratch)
