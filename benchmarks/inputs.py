@@ -132,3 +132,29 @@ def fat_program(build, path, bundles):
         file.seek(0)
         file.write(data)
     return size
+
+
+def sid_packages(folder, *names):
+    """Download these from Debian unstable, once, with apt lists of its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if missing := [name for name in names if not any(folder.glob(f"{name}_*.deb"))]:
+        said = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian").stdout
+        mirror = next(line for line in said.splitlines() if "security" not in line)
+        state = folder / "apt"
+        for part in ("lists/partial", "archives/partial", "none"):
+            (state / part).mkdir(parents=True, exist_ok=True)
+        (state / "status").touch()
+        key = "/usr/share/keyrings/debian-archive-keyring.gpg"
+        (state / "sources.list").write_text(f"deb [signed-by={key}] {mirror} sid main\n")
+        options = {
+            "Dir::State": state,
+            "Dir::State::status": state / "status",
+            "Dir::Cache": state,
+            "Dir::Etc::SourceList": state / "sources.list",
+            "Dir::Etc::SourceParts": state / "none",
+            "APT::Sandbox::User": "root",
+        }
+        apt = ["apt-get", *(f"-o{name}={value}" for name, value in options.items())]
+        run(*apt, "--error-on=any", "update")
+        run(*apt, "download", *missing, cwd=folder)
+    return [next(folder.glob(f"{name}_*.deb")) for name in names]

@@ -21,10 +21,13 @@ class FrontEnd(Flag):
     OFFLOAD = auto()  # the command, and offload_tree
     DEBIAN = auto()  # dh_kpack, and debian/H.kpack
     RPM = auto()  # the options of %kpack_offload, and some macros
+    REPACK = auto()  # the command, and repack_packages
+    PRUNE = auto()  # the command, and prune_paths
 
 
 BUILDS = FrontEnd.DEBIAN | FrontEnd.RPM
-EVERYWHERE = FrontEnd.OFFLOAD | BUILDS
+SPLITTERS = FrontEnd.OFFLOAD | BUILDS | FrontEnd.REPACK
+EVERYWHERE = SPLITTERS | FrontEnd.PRUNE
 
 SWITCH_WORDS = {
     **dict.fromkeys(("yes", "true", "on", "1"), True),
@@ -75,7 +78,7 @@ class Setting(NamedTuple):
     help: str
     parse: Callable[[str], Any] = str  # of a list, it reads one item
     metavar: str = ""
-    front_ends: FrontEnd = EVERYWHERE
+    front_ends: FrontEnd = SPLITTERS
     defaults: Mapping[FrontEnd, Any] = {}  # for the front ends whose default is another
     keyword: str = ""  # in the Python API, if that is not the setting's name
     macro: str = ""  # for what a spec must know before %install
@@ -94,10 +97,18 @@ def _row(default: Any, *args: Any, **kwargs: Any) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
+    gpu: tuple[str, ...] = _row(
+        (),
+        "keep only the code for this processor, or with native for this machine's GPUs",
+        metavar="PROCESSOR",
+        front_ends=FrontEnd.REPACK | FrontEnd.PRUNE,
+        keyword="gpus",
+    )
     exclude: tuple[str, ...] = _row(
         (),
         "leave alone the files that have ITEM anywhere in their path",
         metavar="ITEM",
+        front_ends=EVERYWHERE,
         has_paths=True,
     )
     include: tuple[str, ...] = _row(
@@ -110,22 +121,27 @@ class Settings:
         has_paths=True,
     )
     compression: str = _row("zstd", "how to store code", one_of("zstd", "none"), "zstd|none")
-    level: int = _row(9, "the zstd level, from 1 to 22", zstd_level, "N")
+    level: int = _row(9, "the zstd level, from 1 to 22", zstd_level, "N", EVERYWHERE)
     device_debug: str | None = _row(
         None,  # a package build follows its distribution's switches
         "keep the debug information in device code, split it into debug archives, or drop it",
         one_of("keep", "split", "drop"),
         "keep|split|drop",
-        defaults={FrontEnd.OFFLOAD: "keep"},
+        front_ends=EVERYWHERE,
+        defaults={FrontEnd.OFFLOAD: "keep", FrontEnd.REPACK: "split", FrontEnd.PRUNE: "keep"},
         macro="kpack_device_debug",
     )
     drop_spirv: bool = _row(False, "split binaries that hold SPIR-V, and lose that code", switch)
     loose_files: bool = _row(
-        True, "move the loose kernel files of rocBLAS and other known libraries", switch
+        True,
+        "sort the loose kernel files of rocBLAS and other known libraries by GPU",
+        switch,
+        front_ends=EVERYWHERE,
     )
     loose_pattern: tuple[str, ...] = _row(
         (),
-        "also move these kernel files, each to the processor that its path names",
+        "also take these for kernel files, each of the processor that its path names",
+        front_ends=EVERYWHERE,
         metavar="GLOB",
         keyword="loose_patterns",
         has_paths=True,
@@ -134,6 +150,7 @@ class Settings:
         (),
         "the processor P, which this tool does not know, runs the generic code G, or none",
         metavar="P=G",
+        front_ends=EVERYWHERE,
         keyword="generics",
     )
     group: tuple[str, ...] = _row(
@@ -147,6 +164,7 @@ class Settings:
         (),
         "add the device code and loose files of another builder's staged tree",
         metavar="TREE",
+        front_ends=FrontEnd.OFFLOAD | BUILDS,
         keyword="shards",
         has_paths=True,
     )
@@ -154,13 +172,14 @@ class Settings:
         (),
         "a shard may lack kernels of the binaries that have ITEM anywhere in their path",
         metavar="ITEM",
+        front_ends=FrontEnd.OFFLOAD | BUILDS,
         has_paths=True,
     )
     bridge: str = _row(
         "auto",
         "load the code through libhipkpack; --bridge=auto does so if the runtime needs it",
         auto_switch,
-        defaults={FrontEnd.OFFLOAD: "no"},
+        defaults={FrontEnd.OFFLOAD: "no", FrontEnd.REPACK: "yes"},
         macro="kpack_bridge",
     )
     runtime_depends: str | None = _row(
@@ -168,7 +187,7 @@ class Settings:
         "a relation on a HIP runtime that can load archives, or none",
         one_line,
         "RELATION",
-        front_ends=BUILDS,
+        front_ends=BUILDS | FrontEnd.REPACK,
         macro="kpack_runtime_requires",
     )
     undeclared: str = _row(
@@ -183,7 +202,7 @@ class Settings:
         None,
         "follow the machine's choice of GPUs (default: where the bridge is attached)",
         switch,
-        front_ends=FrontEnd.DEBIAN,
+        front_ends=FrontEnd.DEBIAN | FrontEnd.REPACK,
     )
     skip_empty: bool = _row(
         False, "leave out declared packages that get no code", switch, front_ends=FrontEnd.DEBIAN
@@ -193,7 +212,7 @@ class Settings:
         "work on N threads (default: one per CPU)",
         positive,
         "N",
-        front_ends=FrontEnd.OFFLOAD | FrontEnd.RPM,  # Debian has parallel=N for this
+        front_ends=EVERYWHERE & ~FrontEnd.DEBIAN,  # Debian has parallel=N for this
     )
 
     @classmethod

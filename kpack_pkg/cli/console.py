@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TextIO
+from typing import Any, NamedTuple, TextIO
 
 from kpack_pkg.errors import shown
 from kpack_pkg.reporter import Reporter
@@ -112,6 +112,15 @@ def print_table(rows: Sequence[Sequence[object]], align: str, indent: str = "") 
     for row in cells:
         padded = (f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths))
         print(indent + "  ".join(padded).rstrip())
+
+
+def print_outcome_json(outcome: NamedTuple, **more: object) -> None:
+    def plain(value: Any) -> object:
+        if hasattr(value, "_asdict"):
+            return {name: plain(item) for name, item in value._asdict().items()}
+        return list(map(plain, value)) if isinstance(value, tuple) else value
+
+    print_json({"schema": 1, **more, **{n: plain(v) for n, v in outcome._asdict().items()}})
 
 
 def print_json(value: object) -> None:

@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import nullcontext
 
 from kpack_pkg.cli import options
-from kpack_pkg.cli.console import Console, counted, print_json, print_table, size
+from kpack_pkg.cli.console import Console, counted, print_outcome_json, print_table, size
 from kpack_pkg.cli.parser import Parser
 from kpack_pkg.errors import shown
 from kpack_pkg.ops.offload.engine import offload
@@ -38,11 +38,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
     outcome = offload(request, console, args.dry_run)
     with nullcontext() if args.dry_run else console.after_change():
         if args.json:
-            fields = {
-                name: [item if isinstance(item, str) else item._asdict() for item in items]
-                for name, items in outcome._asdict().items()
-            }
-            print_json({"schema": 1, "dry_run": args.dry_run, **fields})
+            print_outcome_json(outcome, dry_run=args.dry_run)
         else:
             print_outcome(outcome, args.dry_run)
     return 0

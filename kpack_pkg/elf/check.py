@@ -64,7 +64,9 @@ class _Comparison:
         if _interpreters(before) != _interpreters(after):
             yield "rule 4: its interpreter changed"
         for number, new in self.replaced.items():
-            if not after.is_mapped(new) or after.table(new) != self.edits.replaced[number].content:
+            edit = self.edits.replaced[number]
+            is_placed = after.is_mapped(new) and new.header.sh_addr % edit.alignment == 0
+            if not (is_placed and same_bytes(edit.chunks(), after.content(new))):
                 yield f"rule 5: {new.name!r} is not mapped with its new content"
         if not self._has_shrunk():
             yield "rule 6: the file has not shrunk by the size of what was cut"
@@ -89,7 +91,7 @@ class _Comparison:
         for patch in self.edits.patches:
             expect(patch.address, patch.data)
         for point in self.edits.points:
-            target = self.replaced[point.section].header.sh_addr
+            target = self.replaced[point.section].header.sh_addr + point.offset
             expect(point.address, pointers.WORD.pack(target))
             if point.record is not None:
                 relative = pointers.machine_of(self.before).relative
@@ -164,8 +166,14 @@ class _Comparison:
                 or (name != name_now and index not in renamed)
             ):
                 return False
+            if number in self.replaced and not self._is_in_place(number, value, value_now):
+                return False
             changes.add((number, number_now, value_now - value, size == size_now))
         return all(self._is_right_change(*change) for change in changes)
+
+    def _is_in_place(self, number: int, value: int, value_now: int) -> bool:
+        place = self.edits.replaced[number].places.get(value, range(0))
+        return value_now == self.replaced[number].header.sh_addr + place.start
 
     def _is_right_change(self, number: int, new_number: int, shift: int, same_size: bool) -> bool:
         if number <= 0:  # undefined, or absolute

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Union
+
+from kpack_pkg.fs.region import Region
 
 
 class Cut(NamedTuple):
@@ -17,7 +19,17 @@ class Replace(NamedTuple):
 
     section: int
     name: str
-    content: bytes
+    content: Sequence[Region]  # in pieces, as it may be large
+    alignment: int = 1
+    # An old address -> where that object now lies in the content. Other symbols go to its start.
+    places: Mapping[int, range] = {}
+
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.content)
+
+    def chunks(self) -> Iterator[bytes]:
+        return (chunk for piece in self.content for chunk in piece.chunks())
 
 
 class Remove(NamedTuple):
@@ -42,12 +54,13 @@ class Patch(NamedTuple):
 
 
 class Point(NamedTuple):
-    """Make the pointer at `address` hold the start of a replaced section."""
+    """Make the pointer at `address` hold an address in a replaced section."""
 
     address: int
     record: int | None  # the address of the RELA entry that sets it, if one does
     was: int  # what it holds now
     section: int
+    offset: int = 0
 
 
 class Retag(NamedTuple):

@@ -21,7 +21,7 @@ def emit(image: Image, edits: Edits, layout: Layout, fd: int) -> None:
         elif isinstance(piece, Literal):
             write_at(fd, piece.offset, [piece.data])
         elif isinstance(piece, Content):
-            write_at(fd, piece.offset, [edits.replaced[piece.section].content])
+            write_at(fd, piece.offset, edits.replaced[piece.section].chunks())
         else:
             _emit_symbols(image, edits, layout, piece, fd)
 
@@ -30,13 +30,16 @@ def _emit_symbols(image: Image, edits: Edits, layout: Layout, piece: Symbols, fd
     offset, extended_offset = piece.offset, piece.extended_offset
     numbers, shifts, pack = layout.numbers, layout.shifts, image.codec.pack_symbol
     replaced = {**layout.replaced, **{n: layout.replaced[s] for n, s in edits.removed.items()}}
+    places = {number: edit.places for number, edit in edits.replaced.items()}
     for batch in image.symbol_batches(image.sections[piece.section]):
         records = []
         extended = [0] * len(batch)
         try:
             for at, (name, info, other, number, value, size) in enumerate(batch):
                 if number in replaced:
-                    value, size = replaced[number].start, min(size, len(replaced[number]))
+                    whole = range(len(replaced[number]))
+                    place = places.get(number, {}).get(value, whole)
+                    value, size = replaced[number].start + place.start, min(size, len(place))
                 elif number in shifts:
                     value += shifts[number]
                 if number >= 0 and numbers[number] >= c.SHN_LORESERVE:

@@ -81,8 +81,8 @@ def _apply_edits(draft: Draft, anchored: Part | None) -> None:
         header = origin.header._replace(
             sh_type=c.SHT_PROGBITS,
             sh_flags=c.SHF_ALLOC | origin.header.sh_flags & c.SHF_WRITE,
-            sh_size=len(edit.content),
-            sh_addralign=1,
+            sh_size=edit.size,
+            sh_addralign=edit.alignment,
             sh_entsize=0,
         )
         draft.parts[number] = Part(origin, header, is_replaced=True)

@@ -276,7 +276,7 @@ class _Placement:
             yield self._patch(patch.address, patch.data)
         relative = pointers.machine_of(self.image).relative if edits.points else 0
         for point in edits.points:
-            target = self._part(point.section).start
+            target = self._part(point.section).start + point.offset
             yield self._patch(point.address, pointers.WORD.pack(target))
             if point.record is not None:  # a symbolic one becomes relative: nothing may take over
                 yield self._patch(point.record, pointers.RELA.pack(point.address, relative, target))

@@ -15,7 +15,7 @@ from kpack_pkg.elf.layout import plan_layout
 from kpack_pkg.elf.placement import Layout
 from kpack_pkg.elf.references import exported, references
 from kpack_pkg.errors import UnsupportedError
-from kpack_pkg.fs.region import open_region
+from kpack_pkg.fs.region import Region, open_region
 
 
 class InUseError(UnsupportedError):
@@ -33,7 +33,7 @@ class Rewrite(NamedTuple):
     def refilled(self, name: str, content: bytes) -> Rewrite:
         """The same layout, with other content of the same size in the replaced section `name`."""
         edits = [
-            edit._replace(content=content)
+            edit._replace(content=[Region.of(content)])
             if isinstance(edit, Replace) and edit.name == name
             else edit
             for edit in self.edits.all

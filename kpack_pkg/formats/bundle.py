@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Callable, NamedTuple
 
 from kpack_pkg import limits
@@ -48,10 +48,12 @@ class Bundle(NamedTuple):
     envelope: ccob.Envelope | None
     table_size: int
 
-    def raw(self, region: Region, spill_folder: str | None = None) -> Region:
+    def raw(
+        self, region: Region, spill_folder: str | None = None, in_memory: int | None = None
+    ) -> Region:
         """What the entries' offsets count in. `region` is the one that was walked."""
         stored = region.sub(self.offset, self.size)
-        return self.envelope.expand(stored, spill_folder) if self.envelope else stored
+        return self.envelope.expand(stored, spill_folder, in_memory) if self.envelope else stored
 
 
 def _read_entries(chunks: Iterator[bytes]) -> tuple[tuple[Entry, ...], int]:
@@ -86,6 +88,26 @@ def _read_entries(chunks: Iterator[bytes]) -> tuple[tuple[Entry, ...], int]:
             )
         entries.append(Entry(take(id_size).decode("ascii", "backslashreplace"), offset, size))
     return tuple(entries), at
+
+
+def bundle_pieces(
+    entries: Sequence[tuple[str, Region]], alignment: int, unaligned_up_to: int
+) -> list[Region]:
+    """A bundle with these ids and contents, in this order. One region is stored only once.
+
+    Small contents are not worth a page each, and get the alignment that ELF itself needs.
+    """
+    ids = [name.encode("ascii") for name, _ in entries]
+    end = _HEADER.size + sum(_ENTRY.size + len(name) for name in ids)
+    table, pieces = _HEADER.pack(MAGIC, len(entries)), []
+    offsets: dict[Region, int] = {}
+    for name, (_, content) in zip(ids, entries):
+        if content not in offsets:
+            padding = -end % (alignment if content.size > unaligned_up_to else min(alignment, 8))
+            pieces += [Region.of(bytes(padding)), content]
+            offsets[content], end = end + padding, end + padding + content.size
+        table += _ENTRY.pack(offsets[content], content.size, len(name)) + name
+    return [Region.of(table), *pieces]
 
 
 def check_entry(entry: Entry, table_size: int, available: int) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kpack_pkg import limits
@@ -31,7 +31,9 @@ class Envelope(NamedTuple):
         payload = region.sub(self.header_size, self.size - self.header_size)
         return codecs.decompress(self.method, payload, self.raw_size, step)
 
-    def expand(self, region: Region, spill_folder: str | None = None) -> Region:
+    def expand(
+        self, region: Region, spill_folder: str | None = None, in_memory: int | None = None
+    ) -> Region:
         """Decompress and check the hash."""
         md5 = hashlib.md5(usedforsecurity=False)  # FIPS builders refuse it otherwise
 
@@ -40,10 +42,31 @@ class Envelope(NamedTuple):
                 md5.update(chunk)
                 yield chunk
 
-        raw = collect(hashed(), limits.IN_MEMORY_BYTES, spill_folder)
+        raw = collect(hashed(), in_memory or limits.IN_MEMORY_BYTES, spill_folder)
         if md5.digest()[:8] != self.digest:
             raise FormatError("damaged: a compressed bundle does not match its hash")
         return raw
+
+    def around(
+        self, pieces: Sequence[Region], level: int, spill_folder: str | None
+    ) -> list[Region]:
+        """Another bundle in an envelope of this version and method, which its runtime can read."""
+        md5, raw_size = hashlib.md5(usedforsecurity=False), sum(piece.size for piece in pieces)
+
+        def hashed() -> Iterator[bytes]:
+            for chunk in (chunk for piece in pieces for chunk in piece.chunks()):
+                md5.update(chunk)
+                yield chunk
+
+        if self.method == "zstd":
+            chunks = codecs.compress_zstd(hashed(), raw_size, level)
+        else:
+            chunks = codecs.compress_zlib(hashed())
+        payload = collect(chunks, 4 * limits.MIB, spill_folder)
+        sizes = [raw_size] if self.version == 1 else [self.header_size + payload.size, raw_size]
+        number = next(number for number, name in _METHODS.items() if name == self.method)
+        header = _PREFIX.pack(MAGIC, self.version, number)
+        return [Region.of(header + _FIELDS[self.version].pack(*sizes, md5.digest()[:8])), payload]
 
 
 def read_envelope(region: Region) -> Envelope:

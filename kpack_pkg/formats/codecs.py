@@ -26,6 +26,12 @@ def compress_zstd(chunks: Iterable[bytes], size: int, level: int) -> Iterator[by
     yield stream.flush()
 
 
+def compress_zlib(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    stream = zlib.compressobj()
+    yield from map(stream.compress, chunks)
+    yield stream.flush()
+
+
 def zstd_frame_size(region: Region) -> int:
     """Find the end of the frame that starts `region`, from its block headers."""
     head = region.read(0, 5, "a zstd frame")

@@ -1,9 +1,10 @@
-"""The edits that offload a binary, and the check that they gave a split one."""
+"""The edits that offload or prune a binary, and the check that they gave a split one."""
 
 from __future__ import annotations
 
+import math
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf import pointers
@@ -14,6 +15,7 @@ from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.references import exported
 from kpack_pkg.elf.rewrite import InUseError, Rewrite, plan_rewrite
 from kpack_pkg.errors import FormatError, UnsupportedError
+from kpack_pkg.fs.region import Region
 from kpack_pkg.hip import bridge
 from kpack_pkg.hip.binary import State, classify
 from kpack_pkg.hip.readers import refuse_wrapper_readers
@@ -26,6 +28,7 @@ from kpack_pkg.hip.wrappers import (
     SPARE_AT,
     Wrapper,
     fatbin_section,
+    find_wrappers,
     marker_bytes,
 )
 
@@ -58,13 +61,35 @@ def plan_repair(image: Image, attach: bool = False) -> Rewrite:
     return _plan(image, _offloading(image, marker, binary.wrappers), attach)
 
 
+def plan_smaller_bundles(
+    image: Image, content: Sequence[Region], places: Mapping[int, range]
+) -> Rewrite:
+    """Give the device code new content. `places` maps a bundle's old offset to its extent."""
+    fatbin = fatbin_section(image)
+    if fatbin is None or not fatbin.addresses:
+        raise FormatError(f"it has no loaded {FATBIN_SECTION} section")
+    moved = {fatbin.header.sh_addr + offset: place for offset, place in places.items()}
+    _refuse_exported_code(image, fatbin)
+    alignment = math.gcd(fatbin.header.sh_addr, image.page_size)
+    edits: list[Edit] = [
+        Replace(fatbin.number, FATBIN_SECTION, content, alignment, moved),
+        Cut(fatbin.addresses),
+    ]
+    for wrapper in find_wrappers(image):
+        if wrapper.target not in moved:
+            raise FormatError(f"the wrapper at {wrapper.address:#x} does not point at a bundle")
+        pointer, offset = wrapper.address + POINTER_AT, moved[wrapper.target].start
+        edits.append(Point(pointer, wrapper.record, wrapper.target, fatbin.number, offset))
+    return _plan(image, edits, attach=False)
+
+
 def _offloading(image: Image, marker: bytes, wrappers: Sequence[Wrapper]) -> Iterator[Edit]:
     """The marker takes over the device code's section, or else that of an older marker."""
     fatbin, older = fatbin_section(image), image.find(MARKER_SECTION)
     section = fatbin or older
     if section is None or (fatbin and not fatbin.addresses):
         raise FormatError(f"it has no loaded {FATBIN_SECTION} section")
-    yield Replace(section.number, MARKER_SECTION, marker)
+    yield Replace(section.number, MARKER_SECTION, [Region.of(marker)])
     if fatbin:
         _refuse_exported_code(image, fatbin)
         yield Cut(fatbin.addresses)

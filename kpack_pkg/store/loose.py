@@ -66,22 +66,27 @@ def named_in(path: str) -> str | None:
 
 
 class LooseRules:
-    def __init__(self, patterns: Sequence[str] = (), defaults: bool = True) -> None:
+    def __init__(
+        self, patterns: Sequence[str] = (), defaults: bool = True, above: str = ""
+    ) -> None:
+        """`above` is the tree's own path, where that may be part of a known library's folder."""
+        self._above = above
         self.patterns = patterns
         self._extra = glob_matcher(patterns)
         self._defaults = defaults
 
     def owner(self, path: str) -> str | None:
         """The processor, or the family such as gfx11xx, that alone opens this file."""
-        if "gfx" not in path:
+        full = f"{self._above}/{path}" if self._above else path
+        if "gfx" not in full:
             return None
         if self._defaults:
             for rule in (_TENSILE, _MIOPEN_LIBRARY, _ENGINES):
-                if (match := rule.search(path)) and (rule is _TENSILE or named_in(match[1])):
+                if (match := rule.search(full)) and (rule is _TENSILE or named_in(match[1])):
                     return named_in(match[1])
-            if (match := _MIOPEN.search(path)) and (named := _MIOPEN_NAME.match(match[1])):
+            if (match := _MIOPEN.search(full)) and (named := _MIOPEN_NAME.match(match[1])):
                 return named[1]
-            if match := _AOTRITON.search(path):
+            if match := _AOTRITON.search(full):
                 return _folder_owner(match[1])
         return named_in(path) if self._extra.match(path) else None
 

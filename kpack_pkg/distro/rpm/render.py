@@ -75,24 +75,13 @@ def subpackages(
     spec: Spec, packages: PackageSet, generated: bool, takes_undeclared: bool = False
 ) -> Iterator[str]:
     for suffix in (*packages.devices, ALL):
-        name, device = packages.name(suffix), packages.devices.get(suffix)
+        name = packages.name(suffix)
         yield f"%package -n {name}"
         yield f"Summary: {names.summary(spec.host, suffix)}"
-        if device or takes_undeclared:
-            yield f"Requires: {spec.exact(spec.host)}"
-        else:  # rpmlint wants an empty package to be noarch, and that may name no ISA
-            yield "BuildArch: noarch"
-        if device is None:
-            yield from (f"Requires: {packages.name(s)} = {spec.version}" for s in packages.devices)
-        else:
-            yield from (f"Requires: {spec.exact(packages.name(other))}" for other in device.needs)
-            yield f"Enhances: {spec.host}"
-            for other in (packages.name(item) for item in device.serves if item != suffix):
-                yield f"Provides: {other} = {spec.version}"
-                if spec.macros["_isa"]:
-                    yield f"Provides: {spec.exact(other)}"
-            if device.is_shared:
-                yield from (f"Obsoletes: {item}" for item in _older(spec, device.processors))
+        if suffix not in packages.devices and not takes_undeclared:
+            yield "BuildArch: noarch"  # rpmlint wants that of an empty package
+        for tag, items in subpackage_relations(spec, packages, suffix, takes_undeclared).items():
+            yield from (f"{tag}: {item}" for item in items)
         yield f"%description -n {name}"
         yield from names.description(spec.host, suffix)
         file_list = spec.file_list(suffix).replace("%", "%%")
@@ -100,6 +89,26 @@ def subpackages(
             yield f'%%files -n {name} -f "{file_list.replace("%", "%%")}"'
         else:
             yield f'%files -n {name} -f "%{{_kpack_restore_summary}}{file_list}"'
+
+
+def subpackage_relations(
+    spec: Spec, packages: PackageSet, suffix: str, takes_undeclared: bool = False
+) -> Relations:
+    device = packages.devices.get(suffix)
+    if device is None:  # H-gfx-all, which may name no ISA if it is noarch
+        host = [spec.exact(spec.host)] if takes_undeclared else []
+        return {
+            "Requires": host + [f"{packages.name(s)} = {spec.version}" for s in packages.devices]
+        }
+    provides: list[str] = []
+    for other in (packages.name(item) for item in device.serves if item != suffix):
+        provides += dict.fromkeys([f"{other} = {spec.version}", spec.exact(other)])
+    return {
+        "Requires": list(map(spec.exact, [spec.host, *map(packages.name, device.needs)])),
+        "Enhances": [spec.host],
+        "Provides": provides,
+        "Obsoletes": _older(spec, device.processors) if device.is_shared else [],
+    }
 
 
 def promised(spec: Spec, declared: Declaration) -> PackageSet:

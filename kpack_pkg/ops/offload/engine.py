@@ -18,6 +18,7 @@ from kpack_pkg.ops.binaries import stage_binaries
 from kpack_pkg.ops.offload.debug_code import find_debug
 from kpack_pkg.ops.offload.existing import old_archives
 from kpack_pkg.ops.offload.missing_loose import missing_loose_files
+from kpack_pkg.ops.offload.narrowing import narrow
 from kpack_pkg.ops.offload.outcome import Outcome, describe
 from kpack_pkg.ops.offload.plan import Change, make_plan
 from kpack_pkg.ops.offload.request import Request
@@ -34,7 +35,7 @@ class Job:
 
     def __init__(self, request: Request, log: WarningLog) -> None:
         self.request, self.log = request, log
-        found = find_debug(request, add_shards(request, survey(request)))
+        found = find_debug(request, narrow(request, add_shards(request, survey(request))))
         self.plan = plan = make_plan(request, found)
         lay_out = partial(_lay_out, cure=request.cures.exclude)
         self._rewrites = process_map(lay_out, plan.changes, request.settings.workers)

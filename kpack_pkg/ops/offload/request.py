@@ -35,6 +35,7 @@ class Request:
     debug_tag: str = ""
     files: FileFilter = field(default_factory=FileFilter)
     grouping: Grouping = field(default_factory=Grouping)
+    only: Sequence[str] = ()  # if given, the code that these processors do not need is dropped
     moves_host_binaries: bool = True  # those that the loose rules name
     build_root: str | None = None  # a path that must not occur in device code
     other_trees: Sequence[str] = ()  # those of the build's other packages

@@ -58,6 +58,10 @@ class Survey(NamedTuple):
     from_shards: Collection[tuple[str, str]] = ()
     left_to_others: Collection[tuple[str, str]] = ()
     warnings: Sequence[str] = ()
+    # With `Request.only`: the loose files that are to go, and the processors that are served.
+    unneeded: Collection[str] = ()
+    served: Collection[str] = ()
+    built: Collection[str] = ()  # every processor that there was code for
     with_debug: Mapping[str, Collection[Source]] = {}  # by binary; see objects_with_debug
 
 

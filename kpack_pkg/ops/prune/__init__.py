@@ -1,0 +1,1 @@
+"""Remove other GPUs' code from installed files, leaving ordinary binaries."""
