@@ -20,7 +20,7 @@ LINK := -shared -Wl,-soname,$(SONAME),--version-script=exports.map,-z,nodelete,-
 LIBRARIES := -lzstd -Wl,--push-state,--as-needed -ldl -lpthread -Wl,--pop-state
 
 FUZZERS := marker archive
-READERS := advice.c archive.c bundle.c crc32.c marker.c msgpack.c payload.c placeholder.c plan.c \
+READERS := advice.c archive.c bundle.c crc32.c marker.c msgpack.c payload.c stub.c plan.c \
 	report.c search.c space.c target.c
 
 .PHONY: all install lint fuzz fuzzers clean

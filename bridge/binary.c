@@ -7,26 +7,26 @@
 #include "origin.h"
 #include "report.h"
 
-/* Without memory for a plan, every GPU gets a placeholder. */
+/* Without memory for a plan, every GPU gets a stub. */
 static struct plan no_plan;
 
-struct binary *binary_new(const struct object *object, const struct wrapper *first,
+struct binary *binary_new(const struct module *module, const struct wrapper *first,
                           struct runtime runtime) {
     struct marker marker;
-    size_t readable = object_readable(object, first->data);
+    size_t readable = module_readable(module, first->data);
     marker_read(&marker, readable ? first->data : "", readable);
     struct binary *binary = calloc(1, sizeof *binary + marker.size);
     if (!binary)
         return NULL;
     binary->runtime = runtime;
-    binary->start = object->start;
-    binary->end = object->end;
+    binary->start = module->start;
+    binary->end = module->end;
     binary->first_wrapper = first;
     binary->marker_address = first->data;
     if (marker.size)
         memcpy(binary->marker_bytes, first->data, marker.size);
     marker_read(&binary->marker, binary->marker_bytes, marker.size);
-    binary->path = origin_of(object);
+    binary->path = origin_of(module);
     if (!binary->path) {
         free(binary);
         return NULL;
@@ -34,12 +34,12 @@ struct binary *binary_new(const struct object *object, const struct wrapper *fir
     return binary;
 }
 
-bool binary_owns(const struct binary *binary, const struct object *object,
+bool binary_owns(const struct binary *binary, const struct module *module,
                  const struct wrapper *wrapper) {
     size_t size = binary->marker.size;
     return wrapper->data == binary->marker_address && wrapper != binary->first_wrapper &&
-           object->start == binary->start && object->end == binary->end &&
-           object_readable(object, wrapper->data) >= size &&
+           module->start == binary->start && module->end == binary->end &&
+           module_readable(module, wrapper->data) >= size &&
            (size == 0 || memcmp(wrapper->data, binary->marker_bytes, size) == 0);
 }
 
@@ -48,7 +48,7 @@ static void fill(struct bundle *bundle) {
     size_t count;
     const struct entry *entries = plan_find(binary->plan, bundle->index, &count);
     if (!bundle_write(bundle->table, entries, count, &binary->plan->gpus, &binary->marker,
-                      binary->placeholders) &&
+                      binary->stubs) &&
         !binary->overflowed) {
         binary->overflowed = true;
         report("%s: more code is installed than one bundle can list, so some is left out; "
@@ -59,9 +59,9 @@ static void fill(struct bundle *bundle) {
 
 struct bundle *binary_add_bundle(struct binary *binary, uint64_t index) {
     uint8_t *table = space_add_table(&binary->space);
-    if (table && !binary->placeholders)
-        binary->placeholders = space_add_memory(&binary->space, PLACEHOLDERS_SIZE);
-    struct bundle *bundle = table && binary->placeholders ? malloc(sizeof *bundle) : NULL;
+    if (table && !binary->stubs)
+        binary->stubs = space_add_memory(&binary->space, STUBS_SIZE);
+    struct bundle *bundle = table && binary->stubs ? malloc(sizeof *bundle) : NULL;
     if (!bundle)
         return NULL;
     *bundle =

@@ -22,7 +22,7 @@ struct binary {
     char *path;
     struct marker marker;
     struct space space;
-    uint8_t *placeholders;
+    uint8_t *stubs;
     struct plan *plan;      /* NULL until the binary is served */
     struct bundle *bundles; /* the newest first */
     size_t users;           /* bundles that are not released yet */
@@ -31,11 +31,11 @@ struct binary {
 };
 
 /* These two return NULL if memory runs out. */
-struct binary *binary_new(const struct object *object, const struct wrapper *first,
+struct binary *binary_new(const struct module *module, const struct wrapper *first,
                           struct runtime runtime);
 struct bundle *binary_add_bundle(struct binary *binary, uint64_t index);
 /* Whether the wrapper is another of this binary's, and not of one loaded in its place since. */
-bool binary_owns(const struct binary *binary, const struct object *object,
+bool binary_owns(const struct binary *binary, const struct module *module,
                  const struct wrapper *wrapper);
 /* Load the code for these GPUs and fill in the tables, unless that was done for the same GPUs. */
 void binary_serve(struct binary *binary, const struct gpus *gpus);

@@ -36,8 +36,8 @@ static bool add_line(struct draft *draft, struct text target, const uint8_t *cod
     return true;
 }
 
-static void add_placeholder(struct draft *draft, struct text target, uint8_t *placeholders) {
-    add_line(draft, target, placeholder_for(placeholders, processor_of(target)), PLACEHOLDER_SIZE);
+static void add_stub(struct draft *draft, struct text target, uint8_t *stubs) {
+    add_line(draft, target, stub_for(stubs, processor_of(target)), STUB_SIZE);
 }
 
 static struct text processor_at(const struct entry *entry) {
@@ -78,25 +78,25 @@ static bool has_processor(const struct draft *draft, struct text processor) {
     return false;
 }
 
-/* Unless the processor has code, or the placeholder would hide its generic's. */
-static void hold_place(struct draft *draft, struct text processor, uint8_t *placeholders) {
+/* Unless the processor has code, or the stub would hide its generic's. */
+static void hold_place(struct draft *draft, struct text processor, uint8_t *stubs) {
     if (is_target(processor) && !is_generic(processor) && !has_processor(draft, processor) &&
         !has_processor(draft, text_of(generic_of(processor))))
-        add_placeholder(draft, processor, placeholders);
+        add_stub(draft, processor, stubs);
 }
 
 /* For every processor that the binary was built for, or may have been, while there is room. */
 static void hold_all_places(struct draft *draft, const struct marker *marker,
-                            uint8_t *placeholders) {
+                            uint8_t *stubs) {
     struct reader digests = marker->digests;
     for (size_t left = read_map(&digests); left > 0; left--) {
-        hold_place(draft, read_text(&digests), placeholders);
+        hold_place(draft, read_text(&digests), stubs);
         skip_value(&digests);
     }
     for (size_t i = 0; known_processor(i); i++) {
         struct text processor = text_of(known_processor(i));
         if (!is_present(marker->digests) || marker_lists(marker, text_of(generic_of(processor))))
-            hold_place(draft, processor, placeholders);
+            hold_place(draft, processor, stubs);
     }
 }
 
@@ -131,15 +131,15 @@ void bundle_write_empty(uint8_t table[TABLE_SIZE]) {
 
 bool bundle_write(uint8_t table[TABLE_SIZE], const struct entry *entries, size_t count,
                   const struct gpus *gpus, const struct marker *marker,
-                  uint8_t placeholders[PLACEHOLDERS_SIZE]) {
+                  uint8_t stubs[STUBS_SIZE]) {
     struct draft draft;
     draft.count = draft.bytes = 0;
     bool complete = add_code(&draft, entries, count);
     for (size_t i = 0; i < gpus->count; i++)
         if (!has_target(&draft, gpus->each[i].name))
-            add_placeholder(&draft, text_of(gpus->each[i].name), placeholders);
+            add_stub(&draft, text_of(gpus->each[i].name), stubs);
     if (!gpus->known)
-        hold_all_places(&draft, marker, placeholders);
+        hold_all_places(&draft, marker, stubs);
     qsort(draft.lines, draft.count, sizeof *draft.lines, compare_lines);
     put_table(table, draft.lines, draft.count);
     return complete;

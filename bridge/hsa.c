@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "lock.h"
-#include "placeholder.h"
+#include "stub.h"
 #include "registry.h"
 #include "scope.h"
 
@@ -119,22 +119,22 @@ static int on_iterate_agents(visitor *visit, void *data) {
 }
 
 static int on_create_reader(const void *code, size_t size, void *reader) {
-    /* HSA would refuse a placeholder a step later, but we need not rely on that. */
-    if (is_placeholder(code, size) || !registry_is_intact(code, size))
+    /* HSA would refuse a stub a step later, but we need not rely on that. */
+    if (is_stub(code, size) || !registry_is_intact(code, size))
         return INVALID_CODE_OBJECT;
     return functions().create_reader(code, size, reader);
 }
 
 /* What the import is bound to comes first, because another tool may have hooked it before us. */
-static void *find(const struct object *runtime, const char *name) {
-    void *bound = object_binding(runtime, name);
+static void *find(const struct module *runtime, const char *name) {
+    void *bound = module_binding(runtime, name);
     if (bound && bound != (void *)on_iterate_agents && bound != (void *)on_create_reader)
         return bound;
     return scope_find(runtime, name, "hsa_init");
 }
 
-bool hsa_watch(const struct object *runtime) {
-    if (!object_imports(runtime, ITERATE_AGENTS))
+bool hsa_watch(const struct module *runtime) {
+    if (!module_imports(runtime, ITERATE_AGENTS))
         return false;
     struct functions found = {
         find(runtime, ITERATE_AGENTS),
@@ -143,9 +143,9 @@ bool hsa_watch(const struct object *runtime) {
         find(runtime, "hsa_isa_get_info_alt"),
         find(runtime, CREATE_READER),
     };
-    struct object library;
+    struct module library;
     if (!found.iterate_agents || !found.agent_info || !found.iterate_isas || !found.isa_info ||
-        !object_at((void *)found.iterate_agents, &library) || !scope_pin(&library))
+        !module_at((void *)found.iterate_agents, &library) || !scope_pin(&library))
         return false;
 
     lock();
@@ -153,9 +153,9 @@ bool hsa_watch(const struct object *runtime) {
         hsa = found;
     /* A hook cannot tell which runtime called it, so all must share one HSA. */
     bool watching = hsa.iterate_agents == found.iterate_agents &&
-                    object_rebind(runtime, ITERATE_AGENTS, (void *)on_iterate_agents);
+                    module_rebind(runtime, ITERATE_AGENTS, (void *)on_iterate_agents);
     if (watching && found.create_reader && hsa.create_reader == found.create_reader)
-        object_rebind(runtime, CREATE_READER, (void *)on_create_reader);
+        module_rebind(runtime, CREATE_READER, (void *)on_create_reader);
     unlock();
     return watching;
 }

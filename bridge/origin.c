@@ -39,13 +39,13 @@ static char *mapped_file(uintptr_t address) {
     return path;
 }
 
-char *origin_of(const struct object *object) {
+char *origin_of(const struct module *module) {
     /* A relative name is stale once the process has changed its folder, and /proc/self/exe is the
      * loader if that was run by hand. The list of mappings is always right, but slower. */
-    char *path = object->name[0] == '/' ? realpath(object->name, NULL) : NULL;
+    char *path = module->name[0] == '/' ? realpath(module->name, NULL) : NULL;
     if (!path)
-        path = mapped_file(object->start);
-    const char *name = object->name[0] ? object->name : (const char *)getauxval(AT_EXECFN);
+        path = mapped_file(module->start);
+    const char *name = module->name[0] ? module->name : (const char *)getauxval(AT_EXECFN);
     if (!path && name)
         path = realpath(name, NULL);
     if (path)

@@ -1,7 +1,7 @@
 /* Where a loaded binary's file is. */
 #pragma once
 
-#include "object.h"
+#include "module.h"
 
 /* Its real path, or failing that a name that is not absolute. To be freed; NULL without memory. */
-char *origin_of(const struct object *object);
+char *origin_of(const struct module *module);

@@ -9,21 +9,21 @@
 #include "report.h"
 #include "unload.h"
 
-/* A split wrapper would abort the runtime, so without memory it gets a bundle of placeholders. */
-static const struct wrapper *last_resort(const struct object *object) {
+/* A split wrapper would abort the runtime, so without memory it gets a bundle of stubs. */
+static const struct wrapper *last_resort(const struct module *module) {
     static struct {
         _Alignas(TABLE_SIZE) uint8_t table[TABLE_SIZE];
-        uint8_t placeholders[PLACEHOLDERS_SIZE];
+        uint8_t stubs[STUBS_SIZE];
         struct wrapper wrapper;
         struct gpus unknown;
     } spare;
     report("%s: there is not enough memory for its GPU code",
-           object->name[0] ? object->name : program_invocation_name);
+           module->name[0] ? module->name : program_invocation_name);
     lock();
     if (!spare.wrapper.data) {
         struct marker none;
         marker_read(&none, "", 0);
-        bundle_write(spare.table, NULL, 0, &spare.unknown, &none, spare.placeholders);
+        bundle_write(spare.table, NULL, 0, &spare.unknown, &none, spare.stubs);
         spare.wrapper = (struct wrapper){FAT_MAGIC, 1, spare.table, 0};
     }
     unlock();
@@ -45,27 +45,27 @@ static void serve_unless_waiting(struct binary *binary) {
 }
 
 static void **register_wrapper(const struct wrapper *wrapper, const void *caller) {
-    struct object object;
-    if (!object_at(wrapper, &object))
-        object_at(caller, &object);
+    struct module module;
+    if (!module_at(wrapper, &module))
+        module_at(caller, &module);
     bool split = wrapper && wrapper->magic == SPLIT_MAGIC && wrapper->version == 1;
-    struct bundle *bundle = split ? registry_extend(&object, wrapper) : NULL;
+    struct bundle *bundle = split ? registry_extend(&module, wrapper) : NULL;
     if (bundle)
         return hand_over(bundle);
 
-    struct runtime runtime = runtime_of(&object, split);
+    struct runtime runtime = runtime_of(&module, split);
     if (!runtime.register_bundle) {
         report("%s: no HIP runtime is loaded",
-               object.name[0] ? object.name : program_invocation_name);
+               module.name[0] ? module.name : program_invocation_name);
         return NULL;
     }
     if (!split || runtime.has_loader)
         return runtime.register_bundle(wrapper);
-    bundle = registry_add(&object, wrapper, runtime);
+    bundle = registry_add(&module, wrapper, runtime);
     if (!bundle)
-        return runtime.register_bundle(last_resort(&object));
-    if (object.name[0]) /* the program itself is never unloaded */
-        unload_watch(&object);
+        return runtime.register_bundle(last_resort(&module));
+    if (module.name[0]) /* the program itself is never unloaded */
+        unload_watch(&module);
     serve_unless_waiting(bundle->binary);
     return hand_over(bundle);
 }

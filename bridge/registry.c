@@ -8,22 +8,22 @@
 
 static struct binary *binaries; /* the newest first */
 
-struct bundle *registry_extend(const struct object *object, const struct wrapper *wrapper) {
+struct bundle *registry_extend(const struct module *module, const struct wrapper *wrapper) {
     lock();
     /* Only the newest at this address can still be loaded. */
     struct binary *binary = binaries;
-    while (binary && binary->start != object->start)
+    while (binary && binary->start != module->start)
         binary = binary->next;
     struct bundle *bundle = NULL;
-    if (binary && binary_owns(binary, object, wrapper))
+    if (binary && binary_owns(binary, module, wrapper))
         bundle = binary_add_bundle(binary, wrapper->index);
     unlock();
     return bundle;
 }
 
-struct bundle *registry_add(const struct object *object, const struct wrapper *wrapper,
+struct bundle *registry_add(const struct module *module, const struct wrapper *wrapper,
                             struct runtime runtime) {
-    struct binary *binary = binary_new(object, wrapper, runtime);
+    struct binary *binary = binary_new(module, wrapper, runtime);
     if (!binary)
         return NULL;
     struct bundle *bundle = binary_add_bundle(binary, wrapper->index);

@@ -4,9 +4,9 @@
 #include "binary.h"
 
 /* The bundle for a later wrapper of a binary that is here already, or NULL. */
-struct bundle *registry_extend(const struct object *object, const struct wrapper *wrapper);
+struct bundle *registry_extend(const struct module *module, const struct wrapper *wrapper);
 /* The bundle for a binary's first wrapper. NULL if memory runs out. */
-struct bundle *registry_add(const struct object *object, const struct wrapper *wrapper,
+struct bundle *registry_add(const struct module *module, const struct wrapper *wrapper,
                             struct runtime runtime);
 void registry_set_handle(struct bundle *bundle, void **handle);
 

@@ -11,11 +11,11 @@ static struct runtime known[8];
 static size_t known_count;
 
 /* Such a runtime links to AMD's loader, opens it by name, or has it built in. */
-static bool has_loader(const struct object *runtime) {
+static bool has_loader(const struct module *runtime) {
     static const char *const signs[] = {"librocm_kpack", "kpack_load_code_object",
                                         "ROCM_KPACK_PATH"};
     for (size_t i = 0; i < COUNT(signs); i++)
-        if (object_contains(runtime, signs[i]))
+        if (module_contains(runtime, signs[i]))
             return true;
     return false;
 }
@@ -31,14 +31,14 @@ static bool recall(struct runtime *runtime) {
 }
 
 static void examine(struct runtime *runtime) {
-    struct object object;
-    if (!object_at((void *)runtime->register_bundle, &object))
+    struct module module;
+    if (!module_at((void *)runtime->register_bundle, &module))
         return;
-    bool pinned = scope_pin(&object);
-    runtime->has_loader = has_loader(&object);
+    bool pinned = scope_pin(&module);
+    runtime->has_loader = has_loader(&module);
     runtime->watched =
-        pinned && !runtime->has_loader && !is_set("KPACK_EAGER") && hsa_watch(&object);
-    debug("the runtime is %s; %s", object.name[0] ? object.name : "in the program",
+        pinned && !runtime->has_loader && !is_set("KPACK_EAGER") && hsa_watch(&module);
+    debug("the runtime is %s; %s", module.name[0] ? module.name : "in the program",
           runtime->has_loader ? "it has its own loader, and gets wrappers unchanged"
           : runtime->watched  ? "code is loaded when it starts"
                               : "all installed code is loaded at once");
@@ -48,7 +48,7 @@ static void examine(struct runtime *runtime) {
     unlock();
 }
 
-struct runtime runtime_of(const struct object *binary, bool split) {
+struct runtime runtime_of(const struct module *binary, bool split) {
     struct runtime runtime = {.register_bundle =
                                   scope_find(binary, "__hipRegisterFatBinary", UNREGISTER)};
     if (!split || !runtime.register_bundle)

@@ -1,7 +1,7 @@
 /* The HIP runtime that a binary is bound to. */
 #pragma once
 
-#include "object.h"
+#include "module.h"
 
 #define FAT_MAGIC 0x48495046U
 #define SPLIT_MAGIC 0x4b504948U
@@ -21,4 +21,4 @@ struct runtime {
 };
 
 /* Unless the binary is `split`, only `register_bundle` is set, and the runtime is left alone. */
-struct runtime runtime_of(const struct object *binary, bool split);
+struct runtime runtime_of(const struct module *binary, bool split);

@@ -34,8 +34,8 @@ HOOK(2)
 HOOK(3)
 static unregister_function *const HOOKS[HOOK_COUNT] = {hook_0, hook_1, hook_2, hook_3};
 
-void unload_watch(const struct object *library) {
-    unregister_function *original = object_binding(library, UNREGISTER);
+void unload_watch(const struct module *library) {
+    unregister_function *original = module_binding(library, UNREGISTER);
     for (size_t i = 0; i < HOOK_COUNT; i++)
         if (original == HOOKS[i])
             return;
@@ -46,7 +46,7 @@ void unload_watch(const struct object *library) {
     for (size_t i = 0; original && i < HOOK_COUNT; i++) {
         if (!originals[i] || originals[i] == original) {
             originals[i] = original;
-            watching = object_rebind(library, UNREGISTER, (void *)HOOKS[i]);
+            watching = module_rebind(library, UNREGISTER, (void *)HOOKS[i]);
             break;
         }
     }

@@ -9,7 +9,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void serve(const struct marker *marker, const struct gpus *gpus) {
-    static uint8_t placeholders[PLACEHOLDERS_SIZE];
+    static uint8_t stubs[STUBS_SIZE];
     static volatile uint8_t sink;
     uint8_t table[TABLE_SIZE];
     struct space space = {0};
@@ -22,7 +22,7 @@ static void serve(const struct marker *marker, const struct gpus *gpus) {
             abort();
         for (size_t n = 0; n < count; n++)
             sink += entries[n].code[0] + entries[n].code[entries[n].size - 1];
-        if (!bundle_write(table, entries, count, gpus, marker, placeholders) && gpus->known)
+        if (!bundle_write(table, entries, count, gpus, marker, stubs) && gpus->known)
             abort();
     }
     free(plan);

@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const struct plan plan = {
         .gpus = {true, 2, {{"gfx90a:xnack-", "", false}, {"gfx1100", "gfx11-generic", false}}}};
     static const struct gpus unknown;
-    static uint8_t placeholders[PLACEHOLDERS_SIZE];
+    static uint8_t stubs[STUBS_SIZE];
     uint8_t table[TABLE_SIZE];
     struct marker marker, again;
 
@@ -20,6 +20,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         abort();
     marker_accepts(&marker, text_of("gfx1100"), text_of("digest"));
     advise(&plan, &marker, "binary");
-    bundle_write(table, NULL, 0, &unknown, &marker, placeholders);
+    bundle_write(table, NULL, 0, &unknown, &marker, stubs);
     return 0;
 }

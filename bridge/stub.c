@@ -2,9 +2,9 @@
  * best with a failure to load. After a failure to open, it crashes when the library is unloaded.
  * After a failure to build, its next call hands HSA an empty object. A missing kernel aborts it.
  *
- * So the placeholder is a valid object for the GPU's own processor, with metadata that lists no
+ * So the stub is a valid object for the GPU's own processor, with metadata that lists no
  * kernels. But it has no loadable segment, and HSA refuses it for that. */
-#include "placeholder.h"
+#include "stub.h"
 
 #include <elf.h>
 
@@ -17,7 +17,7 @@
 enum { AMDGPU = 224, OS_HSA = 64, CODE_OBJECT_V4 = 2, NOTE_METADATA = 32 };
 enum { SECTION_NAMES = 1, STRINGS, SYMBOLS, NOTE, SECTIONS };
 
-static const struct object {
+static const struct stub {
     Elf64_Ehdr header;
     Elf64_Phdr segment;
     struct {
@@ -27,15 +27,15 @@ static const struct object {
     char names[248];
     Elf64_Sym symbol;
     Elf64_Shdr sections[SECTIONS]; /* runtimes take their end for the file's */
-} OBJECT = {
-#define EXTENT(member) .sh_offset = offsetof(struct object, member), .sh_size = sizeof OBJECT.member
+} STUB = {
+#define EXTENT(member) .sh_offset = offsetof(struct stub, member), .sh_size = sizeof STUB.member
     .header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT,
                            OS_HSA, CODE_OBJECT_V4},
                .e_type = ET_DYN,
                .e_machine = AMDGPU,
                .e_version = EV_CURRENT,
-               .e_phoff = offsetof(struct object, segment),
-               .e_shoff = offsetof(struct object, sections),
+               .e_phoff = offsetof(struct stub, segment),
+               .e_shoff = offsetof(struct stub, sections),
                .e_ehsize = sizeof(Elf64_Ehdr),
                .e_phentsize = sizeof(Elf64_Phdr),
                .e_phnum = 1,
@@ -44,9 +44,9 @@ static const struct object {
                .e_shstrndx = SECTION_NAMES},
     .segment = {.p_type = PT_NOTE,
                 .p_flags = PF_R,
-                .p_offset = offsetof(struct object, note),
-                .p_filesz = sizeof OBJECT.note,
-                .p_memsz = sizeof OBJECT.note,
+                .p_offset = offsetof(struct stub, note),
+                .p_filesz = sizeof STUB.note,
+                .p_memsz = sizeof STUB.note,
                 .p_align = 4},
     .note = {{sizeof "AMDGPU", sizeof METADATA - 1, NOTE_METADATA}, "AMDGPU", METADATA},
     .names = NAMES,
@@ -57,23 +57,23 @@ static const struct object {
                           EXTENT(symbol),
                           .sh_link = STRINGS,
                           .sh_info = 1,
-                          .sh_entsize = sizeof OBJECT.symbol},
+                          .sh_entsize = sizeof STUB.symbol},
     .sections[NOTE] = {.sh_name = 27, .sh_type = SHT_NOTE, EXTENT(note), .sh_addralign = 4},
 };
 
-_Static_assert(sizeof OBJECT == PLACEHOLDER_SIZE, "the names pad it to its size");
+_Static_assert(sizeof STUB == STUB_SIZE, "the names pad it to its size");
 
-const uint8_t *placeholder_for(uint8_t all[PLACEHOLDERS_SIZE], struct text processor) {
+const uint8_t *stub_for(uint8_t all[STUBS_SIZE], struct text processor) {
     uint8_t machine = machine_of(processor);
-    uint8_t *placeholder = all + machine * PLACEHOLDER_SIZE;
-    if (placeholder[0] == 0) {
-        memcpy(placeholder, &OBJECT, PLACEHOLDER_SIZE);
-        placeholder[offsetof(Elf64_Ehdr, e_flags)] = machine;
+    uint8_t *stub = all + machine * STUB_SIZE;
+    if (stub[0] == 0) {
+        memcpy(stub, &STUB, STUB_SIZE);
+        stub[offsetof(Elf64_Ehdr, e_flags)] = machine;
     }
-    return placeholder;
+    return stub;
 }
 
-bool is_placeholder(const void *code, size_t size) {
-    return code && size == PLACEHOLDER_SIZE &&
-           memcmp((const char *)code + offsetof(struct object, names), NAMES, sizeof NAMES) == 0;
+bool is_stub(const void *code, size_t size) {
+    return code && size == STUB_SIZE &&
+           memcmp((const char *)code + offsetof(struct stub, names), NAMES, sizeof NAMES) == 0;
 }

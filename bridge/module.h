@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-struct object {
+struct module {
     const char *name; /* as it was loaded; empty for the program */
     uintptr_t base;
     uintptr_t start, end;
@@ -14,14 +14,14 @@ struct object {
 };
 
 /* It takes a lock of the dynamic loader. The other functions take none. */
-bool object_at(const void *address, struct object *object);
+bool module_at(const void *address, struct module *module);
 /* How many bytes can be read from `address` to the end of its segment. */
-size_t object_readable(const struct object *object, const void *address);
+size_t module_readable(const struct module *module, const void *address);
 /* Whether the text is among its dynamic strings or its constants. */
-bool object_contains(const struct object *object, const char *text);
+bool module_contains(const struct module *module, const char *text);
 
-bool object_imports(const struct object *object, const char *function);
+bool module_imports(const struct module *module, const char *function);
 /* What the import is bound to. NULL if it has none such, or lazy binding has not reached it. */
-void *object_binding(const struct object *object, const char *function);
-/* Make the object's calls of an imported function go elsewhere. False if some may still not. */
-bool object_rebind(const struct object *object, const char *function, void *replacement);
+void *module_binding(const struct module *module, const char *function);
+/* Make the module's calls of an imported function go elsewhere. False if some may still not. */
+bool module_rebind(const struct module *module, const char *function, void *replacement);
