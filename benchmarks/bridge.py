@@ -1,84 +1,147 @@
-"""What the bridge costs: Debian's librocsparse on Debian's HIP, fat and split, with one GPU."""
+"""What the bridge costs: Debian's librocsparse on Debian's HIP and HSA, with one made-up GPU."""
 
 import os
+import random
 import shutil
 import statistics
+import struct
 import subprocess
+from typing import NamedTuple
 
 from benchmarks import inputs
+from kpack_pkg.formats.bundle import read_bundles
 from tests.support import hip
 from tests.support.tools import ROOT, run
 
 HOME = ROOT / ".cache/bench"
 WORK = HOME / "work/bridge"
-SONAME = "librocsparse.so.0"
+LIBRARY = "usr/lib/librocsparse.so.0"
 GPU = "gfx1030"
-ROUNDS = 41
-GOALS = {
-    ("never used", "none"): "1.25x",
-    ("never used", "zstd"): "1.25x",
-    ("one call", "none"): "1.1x, and the memory of fat",
-    ("one call", "zstd"): "2.5x, and one GPU's code more",
+# Each kind of split library: its options, and the fat library that it is measured against.
+SPLITS = {
+    "none": (["--compression", "none"], "fat"),
+    "zstd": ([], "fat"),
+    "zstd, debug archive": (["--device-debug", "split"], "fat"),
+    "zstd, stripped": (["--device-debug", "drop"], "fat, stripped"),
 }
-# Given an argument, it makes one call that launches a kernel.
-PROGRAM = """
-int rocsparse_create_handle(void **);
-int rocsparse_saxpyi(void *, int, const float *, const float *, const int *, float *, int);
+KINDS = ("fat", "fat, stripped", *SPLITS)
 
-int main(int count, char **words) {
-    static float one = 1, x, y;
-    static int index;
-    void *handle;
-    if (count == 1)
-        return 0;
-    return rocsparse_create_handle(&handle) || rocsparse_saxpyi(handle, 1, &one, &x, &index, &y, 0);
-}
-"""
+
+class Use(NamedTuple):
+    label: str
+    step: str
+    libraries: int
+    rounds: int
+    goal: str
+
+
+USES = (
+    Use("loaded, never used", "load", 1, 201, "1.1x CPU"),
+    Use("one call", "call", 1, 41, "1.1x CPU, 1.15x peak"),
+    Use("four libraries, one call", "call", 4, 21, "1.1x CPU, 1.15x peak"),
+)
+COPIES = max(use.libraries for use in USES)
+
+
+class Cost(NamedTuple):
+    cpu: float  # milliseconds
+    peak: float  # MiB, including the pages of files that other processes share
+    private: float  # MiB at the end, without those
 
 
 def _cost(command, env):
-    """CPU milliseconds and peak MiB. time(1) gives the memory, but its clock is too coarse."""
-    child = subprocess.Popen(["time", "-f", "%M", *command], env=env, stderr=subprocess.PIPE)
-    said = child.stderr.read()
+    """time(1) gives the peak, but its clock is too coarse."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    child = subprocess.Popen(["time", "-f", "%M", *command], env=env, **pipes)
+    said = child.stdout.read()
     _, child.returncode, usage = os.wait4(child.pid, 0)
     assert child.returncode == 0, said
-    return (usage.ru_utime + usage.ru_stime) * 1000, int(said) / 1024
+    _, private, _, peak = said.split()
+    return Cost((usage.ru_utime + usage.ru_stime) * 1000, int(peak) / 1024, int(private) / 1024)
+
+
+def _copy_stripped(library, copy):
+    """The fat library as if the GPU's code had been compiled without debug information."""
+    code, scratch = inputs.device_code(library), WORK / "object"
+    with open(shutil.copy(library, copy), "r+b") as file:
+        for bundle in read_bundles(code):
+            (entry,) = (entry for entry in bundle.entries if entry.id.endswith(GPU))
+            scratch.write_bytes(code.read(bundle.offset + entry.offset, entry.size))
+            run("llvm-objcopy", "--strip-debug", "--discard-all", scratch)
+            table = code.read(bundle.offset, 4096)
+            place = table.index(struct.pack("<QQ", entry.offset, entry.size))
+            numbers = struct.pack("<QQ", entry.offset, scratch.stat().st_size)
+            os.pwrite(file.fileno(), numbers, code.start + bundle.offset + place)
+            os.pwrite(
+                file.fileno(), scratch.read_bytes(), code.start + bundle.offset + entry.offset
+            )
+
+
+def _make_trees(library):
+    """For each kind, some trees that hold one copy of the library each."""
+    for kind in KINDS:
+        tree = WORK / kind / "0"
+        (tree / LIBRARY).parent.mkdir(parents=True)
+        if kind == "fat, stripped":
+            _copy_stripped(library, tree / LIBRARY)
+        else:
+            os.link(library, tree / LIBRARY)
+        if kind in SPLITS:
+            run("kpack-pkg", "offload", tree, "--name=bench", "--bridge", *SPLITS[kind][0])
+        for number in range(1, COPIES):
+            copy = shutil.copytree(tree, tree.with_name(str(number)), copy_function=os.link)
+            (copy / LIBRARY).unlink()  # the loader would take a link for the same library
+            shutil.copy(tree / LIBRARY, copy / LIBRARY)
+
+
+def _empty_page_cache():
+    """How a file was written decides how large its pieces in the cache are, and each fault maps a
+    whole piece. So let the programs read all files afresh, as they would after a boot."""
+    os.sync()
+    for path in WORK.rglob("*"):
+        if path.is_file():
+            with open(path, "rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _measure(use, program, env):
+    commands = {
+        kind: [program, use.step, *(WORK / kind / str(n) / LIBRARY for n in range(use.libraries))]
+        for kind in KINDS
+    }
+    said = {kind: run(*command, env=env).stdout.splitlines() for kind, command in commands.items()}
+    launches = {tuple(line for line in lines if "launch" in line) for lines in said.values()}
+    assert len(launches) == 1 and any(launches) == (use.step == "call"), said
+
+    # The kinds take turns, and each ratio is of two runs in one turn. So other load on the machine
+    # falls on all alike.
+    costs = {kind: [] for kind in commands}
+    for turn in range(use.rounds):
+        for kind in random.Random(turn).sample(list(commands), len(commands)):
+            costs[kind].append(_cost(commands[kind], {**env, "STAND_IN_QUIET": "1"}))
+    print(f"  {use.label}  (goal: {use.goal})")
+    for kind, runs in costs.items():
+        cost = Cost(*map(statistics.median, zip(*runs)))
+        line = f"{cost.cpu:6.1f} ms CPU {cost.peak:4.0f} MiB peak {cost.private:4.0f} MiB private"
+        if kind in SPLITS:
+            pairs = list(zip(runs, costs[SPLITS[kind][1]]))
+            cpu = statistics.median(own.cpu / fat.cpu for own, fat in pairs)
+            peak = statistics.median(own.peak / fat.peak for own, fat in pairs)
+            line += f"  {cpu:.2f}x CPU {peak:.2f}x peak"
+        print(f"    {kind:26} {line}", flush=True)
 
 
 def bridge():
     shutil.rmtree(WORK, ignore_errors=True)
-    library = inputs.debian_library(HOME, "librocsparse0")[1]
-    helpers = [hip.make_stand_in(WORK / "hsa", hip.real_runtime()), hip.make_bridge(WORK / "build")]
-    settings = {}
-    for kind in ("fat", "none", "zstd"):
-        (WORK / kind).mkdir()
-        os.link(library, WORK / kind / SONAME)
-        if kind != "fat":
-            run(
-                "kpack-pkg",
-                "offload",
-                WORK / kind,
-                "--name=bench",
-                "--bridge",
-                "--compression",
-                kind,
-            )
-        path = ":".join(map(str, [WORK / kind, *(helper.parent for helper in helpers)]))
-        settings[kind] = {**os.environ, "LD_LIBRARY_PATH": path, "STAND_IN_GPUS": GPU}
+    _make_trees(inputs.debian_library(HOME, "librocsparse0")[1])
     program = WORK / "program"
-    lenient = "-Wl,--allow-shlib-undefined"
-    run("gcc", "-xc", "-", "-xnone", WORK / "fat" / SONAME, lenient, "-o", program, input=PROGRAM)
-
-    loaded = [run(program, "call", env=env).stdout for env in settings.values()]
-    assert loaded[0].startswith("load") and len(set(loaded)) == 1, loaded
-    os.sync()
-    for use, command in (("never used", [program]), ("one call", [program, "call"])):
-        costs = {kind: [] for kind in settings}
-        for _ in range(ROUNDS):  # in turns, so that other load on the machine falls on all alike
-            for kind, env in settings.items():
-                costs[kind].append(_cost(command, {**env, "STAND_IN_QUIET": "1"}))
-        medians = {kind: list(map(statistics.median, zip(*runs))) for kind, runs in costs.items()}
-        for kind, (cpu, rss) in medians.items():
-            goal = GOALS.get((use, kind))
-            ratio = f"  {cpu / medians['fat'][0]:.2f}x  (goal: {goal})" if goal else ""
-            print(f"  {f'{use}, {kind}':44} {cpu:6.1f} ms CPU {rss:5.0f} MiB{ratio}", flush=True)
+    run("gcc", "-O1", ROOT / "benchmarks/bridge.c", "-ldl", "-o", program)
+    env = {
+        **os.environ,
+        "LD_LIBRARY_PATH": str(hip.make_bridge(WORK / "build").parent),
+        "LD_PRELOAD": str(hip.make_driver(WORK / "driver.so")),
+        "STAND_IN_GPUS": GPU,
+    }
+    _empty_page_cache()
+    for use in USES:
+        _measure(use, program, env)

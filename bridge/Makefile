@@ -19,9 +19,10 @@ LINK := -shared -Wl,-soname,$(SONAME),--version-script=exports.map,-z,nodelete,-
 # Before glibc 2.34, dlopen and the threads were in libraries of their own.
 LIBRARIES := -lzstd -Wl,--push-state,--as-needed -ldl -lpthread -Wl,--pop-state
 
-FUZZERS := marker archive
-READERS := advice.c archive.c bundle.c crc32.c marker.c msgpack.c payload.c stub.c plan.c \
-	report.c search.c space.c target.c
+FUZZERS := marker archive variables
+FUZZ_OBJECTS := $(SOURCES:%.c=$(BUILD)/%.fuzz.o)
+FUZZ_COMPILE = $(CLANG) $(LANGUAGE) -Werror -I. -O1 -g -fsanitize=fuzzer,address,undefined \
+	-fno-sanitize-recover=all
 
 .PHONY: all install lint fuzz fuzzers clean
 
@@ -39,14 +40,17 @@ install: all
 	install -D -m 755 $(BUILD)/$(SONAME) "$(DESTDIR)$(LIBDIR)/$(SONAME)"
 
 lint:
-	$(CLANG_TIDY) --quiet $(SOURCES) $(FUZZERS:%=fuzz/%.c) -- $(LANGUAGE) -I.
+	printf '%s\n' $(SOURCES) $(FUZZERS:%=fuzz/%.c) | \
+		xargs -P "$$(nproc)" -I FILE $(CLANG_TIDY) --quiet FILE -- $(LANGUAGE) -I.
 
 fuzzers: $(FUZZERS:%=$(BUILD)/fuzz-%)
 
-$(BUILD)/fuzz-%: fuzz/%.c $(READERS) $(HEADERS)
+$(FUZZ_OBJECTS): $(BUILD)/%.fuzz.o: %.c $(HEADERS) fuzz/confine.h
 	@mkdir -p $(@D)
-	$(CLANG) $(LANGUAGE) -Werror -I. -O1 -g -fsanitize=fuzzer,address,undefined \
-		-fno-sanitize-recover=all -o $@ $< $(READERS) -lzstd
+	$(FUZZ_COMPILE) -include fuzz/confine.h -c -o $@ $<
+
+$(BUILD)/fuzz-%: fuzz/%.c fuzz/serving.h $(FUZZ_OBJECTS)
+	$(FUZZ_COMPILE) -o $@ $< $(FUZZ_OBJECTS) -lzstd
 
 # Each corpus grows in $(BUILD), from seeds that fuzz/seeds.py writes.
 fuzz: fuzzers
@@ -57,6 +61,6 @@ fuzz: fuzzers
 	done
 
 clean:
-	rm -f $(OBJECTS) $(BUILD)/$(SONAME) $(FUZZERS:%=$(BUILD)/fuzz-%)
+	rm -f $(OBJECTS) $(FUZZ_OBJECTS) $(BUILD)/$(SONAME) $(FUZZERS:%=$(BUILD)/fuzz-%)
 	rm -rf $(BUILD)/corpus
 	[ ! -d $(BUILD) ] || rmdir --ignore-fail-on-non-empty $(BUILD)

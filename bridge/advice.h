@@ -1,7 +1,12 @@
-/* Telling the user what to install. */
+/* Telling the user why a GPU has no code, and what would help. */
 #pragma once
 
-#include "plan.h"
+#include "search.h"
 
-/* Write one line if the program can see GPUs and the plan has code for none of them. */
-void advise(const struct plan *plan, const struct marker *marker, const char *binary);
+/* When HIP starts: write one line if the program can see GPUs, and the binary has code for none of
+ * them. Return whether it did. */
+bool advise_at_start(const struct search *search, const struct gpus *gpus);
+/* Write one line for a GPU on which the runtime wants this wrapper's code. */
+void advise_at_use(const struct search *search, uint64_t wrapper, const struct gpu *gpu);
+/* Where we will hear of neither: write one line if raised rights have cost it every archive. */
+void advise_unwatched(const struct search *search);

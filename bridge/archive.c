@@ -1,10 +1,8 @@
 #include "archive.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "crc32.h"
 #include "msgpack.h"
@@ -24,18 +22,6 @@ static const char *const FIELD_NAMES[FIELDS] = {
     "toc",       "compression_scheme", "blobs",        "zstd_offset",
     "zstd_size", "gfx_arch_family",    "code_digests", "row_checksums",
 };
-
-bool archive_fetch(const struct archive *archive, void *buffer, size_t size, uint64_t offset) {
-    for (size_t done = 0; done < size;) {
-        ssize_t got =
-            pread(archive->fd, (char *)buffer + done, size - done, (off_t)(offset + done));
-        if (got > 0)
-            done += (size_t)got;
-        else if (got == 0 || errno != EINTR)
-            return false;
-    }
-    return true;
-}
 
 static bool lies_within(uint64_t offset, uint64_t size, uint64_t end) {
     return offset <= end && size <= end - offset;
@@ -67,6 +53,13 @@ static bool read_row(struct reader *toc, struct row *row) {
     return !toc->failed && !fields[0].failed && !(sized && fields[1].failed);
 }
 
+/* By wrapper, and otherwise as the table has them. */
+static int compare_rows(const void *first, const void *second) {
+    const struct row *one = first, *other = second;
+    int order = ORDER(one->wrapper, other->wrapper);
+    return order ? order : ORDER(one->target.data, other->target.data);
+}
+
 static fault read_rows(struct archive *archive, struct reader toc, struct text name) {
     size_t room = 0;
     for (size_t keys = read_map(&toc); keys > 0 && !toc.failed; keys--) {
@@ -88,6 +81,8 @@ static fault read_rows(struct archive *archive, struct reader toc, struct text n
             archive->rows[archive->row_count++] = row;
         }
     }
+    if (archive->row_count > 0)
+        qsort(archive->rows, archive->row_count, sizeof *archive->rows, compare_rows);
     return toc.failed ? BAD_TABLE : NULL;
 }
 
@@ -111,7 +106,7 @@ static fault list_plain_blobs(struct archive *archive, struct reader list, uint6
         blob->offset = read_number(&fields[0]);
         blob->stored = read_number(&fields[1]);
         blob->crc = (uint32_t)read_number(&fields[2]);
-        blob->unchecked = !fields[2].failed;
+        blob->has_crc = !fields[2].failed;
         if (list.failed || fields[0].failed || fields[1].failed)
             return BAD_TABLE;
         if (!lies_within(blob->offset, blob->stored, end))
@@ -128,8 +123,7 @@ static fault list_frames(struct archive *archive, struct reader *fields, uint64_
         return BAD_TABLE;
     if (!lies_within(at, size, end) || size < sizeof count)
         return BAD_EXTENT;
-    if (!archive_fetch(archive, &count, sizeof count, at))
-        return UNREADABLE;
+    memcpy(&count, archive->bytes + at, sizeof count);
     if (needed > count || count > FRAME_LIMIT || count > size / sizeof length)
         return BAD_EXTENT;
     if (!make_blobs(archive, needed))
@@ -137,8 +131,9 @@ static fault list_frames(struct archive *archive, struct reader *fields, uint64_
     end = at + size;
     at += sizeof count;
     for (struct blob *blob = archive->blobs; blob < archive->blobs + needed; blob++) {
-        if (!archive_fetch(archive, &length, sizeof length, at))
-            return UNREADABLE;
+        if (!lies_within(at, sizeof length, end))
+            return BAD_EXTENT;
+        memcpy(&length, archive->bytes + at, sizeof length);
         blob->offset = at + sizeof length;
         blob->stored = length;
         if (!lies_within(blob->offset, blob->stored, end))
@@ -216,32 +211,45 @@ static fault read_table(struct archive *archive, struct reader table, uint64_t p
     return wrong ? wrong : read_seals(archive, fields, name);
 }
 
-fault archive_read(struct archive *archive, int fd, uint64_t file_size, struct text name) {
-    *archive = (struct archive){.fd = fd, .family = text_of(""), .digest = text_of("")};
+fault archive_read(struct archive *archive, const uint8_t *bytes, size_t size, struct text name) {
+    *archive = (struct archive){.bytes = bytes, .family = text_of(""), .digest = text_of("")};
     struct {
         char magic[4];
         uint32_t version;
         uint64_t table;
     } header;
-    if (!archive_fetch(archive, &header, sizeof header, 0) || memcmp(header.magic, "KPAK", 4) != 0)
+    if (size < sizeof header || memcmp(bytes, "KPAK", sizeof header.magic) != 0)
         return "it is damaged: it does not start as an archive does";
+    memcpy(&header, bytes, sizeof header);
     if (header.version != 1)
         return "it is damaged, or its format is new";
-    if (header.table >= file_size || file_size - header.table > TABLE_LIMIT)
+    if (header.table >= size || size - header.table > TABLE_LIMIT)
         return "it is damaged: its table is missing or too large";
-    size_t size = file_size - header.table;
-    archive->table = malloc(size);
-    if (!archive->table)
-        return NO_MEMORY;
-    if (!archive_fetch(archive, archive->table, size, header.table))
-        return UNREADABLE;
-    struct reader table = {archive->table, archive->table + size, false};
+    struct reader table = {bytes + header.table, bytes + size, false};
     return read_table(archive, table, header.table, name);
 }
 
-void archive_close(struct archive *archive) {
-    close(archive->fd);
-    free(archive->table);
+/* The number of the first row that is not of an earlier wrapper. */
+static size_t first_row(const struct archive *archive, uint64_t wrapper) {
+    size_t low = 0, high = archive->row_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (archive->rows[middle].wrapper < wrapper)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct rows archive_rows(const struct archive *archive, uint64_t wrapper) {
+    if (wrapper == ANY_WRAPPER || archive->row_count == 0)
+        return (struct rows){archive->rows, archive->row_count};
+    size_t first = first_row(archive, wrapper);
+    return (struct rows){archive->rows + first, first_row(archive, wrapper + 1) - first};
+}
+
+void archive_free(struct archive *archive) {
     free(archive->rows);
     free(archive->blobs);
 }

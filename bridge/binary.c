@@ -1,23 +1,22 @@
 #include "binary.h"
 
 #include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 
-#include "advice.h"
 #include "bundle.h"
-#include "origin.h"
-#include "report.h"
+#include "stub.h"
 
-/* Without memory for a plan, every GPU gets a stub. */
-static struct plan no_plan;
-
-struct binary *binary_new(const struct module *module, const struct wrapper *first,
+struct binary *binary_new(const struct module *module, char *path, const struct wrapper *first,
                           struct runtime runtime) {
     struct marker marker;
     size_t readable = module_readable(module, first->data);
     marker_read(&marker, readable ? first->data : "", readable);
-    struct binary *binary = calloc(1, sizeof *binary + marker.size);
-    if (!binary)
+    struct binary *binary = path ? calloc(1, sizeof *binary + marker.size) : NULL;
+    if (!binary) {
+        free(path);
         return NULL;
+    }
     binary->runtime = runtime;
     binary->start = module->start;
     binary->end = module->end;
@@ -26,11 +25,14 @@ struct binary *binary_new(const struct module *module, const struct wrapper *fir
     if (marker.size)
         memcpy(binary->marker_bytes, first->data, marker.size);
     marker_read(&binary->marker, binary->marker_bytes, marker.size);
-    binary->path = origin_of(module);
-    if (!binary->path) {
-        free(binary);
-        return NULL;
-    }
+    /* Anyone can link a setuid program into a folder of their own, beside their own code. They
+     * cannot choose where it finds its libraries, so those keep their relative paths. */
+    bool is_program = module->name[0] == '\0';
+    binary->search = (struct search){.marker = &binary->marker,
+                                     .binary = path,
+                                     .absolute_only = is_program && getauxval(AT_SECURE)};
+    if (marker.size)
+        search_run(&binary->search);
     return binary;
 }
 
@@ -43,71 +45,48 @@ bool binary_owns(const struct binary *binary, const struct module *module,
            (size == 0 || memcmp(wrapper->data, binary->marker_bytes, size) == 0);
 }
 
-static void fill(struct bundle *bundle) {
-    struct binary *binary = bundle->binary;
-    size_t count;
-    const struct entry *entries = plan_find(binary->plan, bundle->index, &count);
-    if (!bundle_write(bundle->table, entries, count, &binary->plan->gpus, &binary->marker,
-                      binary->stubs) &&
-        !binary->overflowed) {
-        binary->overflowed = true;
-        report("%s: more code is installed than one bundle can list, so some is left out; "
-               "remove the packages for GPUs that this machine does not have",
-               binary->path);
-    }
+/* The memory must be anonymous, because HIP 6.0 to 6.3 open the file behind a bundle's address. */
+bool bundle_allocate(struct bundle *bundle, size_t size) {
+    uint8_t *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return false;
+    if (bundle->memory)
+        munmap(bundle->memory, bundle->size);
+    bundle->memory = memory;
+    bundle->size = size;
+    bundle->wrapper = (struct wrapper){.magic = FAT_MAGIC, .version = 1, .data = memory};
+    return true;
 }
 
 struct bundle *binary_add_bundle(struct binary *binary, uint64_t index) {
-    uint8_t *table = space_add_table(&binary->space);
-    if (table && !binary->stubs)
-        binary->stubs = space_add_memory(&binary->space, STUBS_SIZE);
-    struct bundle *bundle = table && binary->stubs ? malloc(sizeof *bundle) : NULL;
-    if (!bundle)
+    if (binary->bundle_count == binary->bundle_room) {
+        size_t room = 2 * binary->bundle_room + 16;
+        struct bundle **bundles = reallocarray(binary->bundles, room, sizeof(struct bundle *));
+        if (!bundles)
+            return NULL;
+        binary->bundles = bundles;
+        binary->bundle_room = room;
+    }
+    struct bundle *bundle = calloc(1, sizeof *bundle);
+    if (!bundle || !bundle_allocate(bundle, TABLE_SIZE + GPU_LIMIT * STUB_SIZE)) {
+        free(bundle);
         return NULL;
-    *bundle =
-        (struct bundle){binary->bundles, binary, {FAT_MAGIC, 1, table, 0}, table, index, NULL};
-    binary->bundles = bundle;
+    }
+    bundle->binary = binary;
+    bundle->index = index;
+    binary->bundles[binary->bundle_count++] = bundle;
+    binary->in_use = binary->bundle_count;
     binary->users++;
-    if (binary->plan)
-        fill(bundle);
-    else
-        bundle_write_empty(table);
     return bundle;
 }
 
-static bool are_same(const struct gpus *one, const struct gpus *other) {
-    bool same = one->known == other->known && one->count == other->count;
-    for (size_t i = 0; same && i < one->count; i++)
-        same = strcmp(one->each[i].name, other->each[i].name) == 0;
-    return same;
-}
-
-static void drop_plan(struct binary *binary) {
-    if (binary->plan != &no_plan)
-        free(binary->plan);
-}
-
-void binary_serve(struct binary *binary, const struct gpus *gpus) {
-    /* The GPUs differ if we listed them while another thread was still starting HSA. */
-    if (binary->plan && are_same(&binary->plan->gpus, gpus))
-        return;
-    drop_plan(binary);
-    binary->plan = plan_make(&binary->marker, binary->path, gpus, &binary->space);
-    if (!binary->plan) {
-        binary->plan = &no_plan;
-        report("%s: there is not enough memory for its GPU code", binary->path);
-    } else if (binary->marker.size == 0) {
-        report("%s is damaged: its marker does not say where its GPU code is", binary->path);
-    } else {
-        advise(binary->plan, &binary->marker, binary->path);
-    }
-    for (struct bundle *bundle = binary->bundles; bundle; bundle = bundle->next)
-        fill(bundle);
-}
-
 void binary_free(struct binary *binary) {
-    space_free(&binary->space);
-    drop_plan(binary);
-    free(binary->path);
+    for (size_t i = 0; i < binary->bundle_count; i++) {
+        munmap(binary->bundles[i]->memory, binary->bundles[i]->size);
+        free(binary->bundles[i]);
+    }
+    free(binary->bundles);
+    search_free(&binary->search);
+    free((void *)binary->search.binary);
     free(binary);
 }

@@ -1,42 +1,51 @@
 /* One loaded split binary, and the bundles that stand in for its wrappers. Nothing here locks. */
 #pragma once
 
-#include "plan.h"
 #include "runtime.h"
+#include "search.h"
 
 struct bundle {
-    struct bundle *next;
     struct binary *binary;
     struct wrapper wrapper; /* what the runtime is given */
-    uint8_t *table;
-    uint64_t index;
-    void **handle; /* what the runtime gave back */
+    void **_Atomic handle;  /* what it gave back; NULL once it has let go */
+    uint64_t index;         /* the split wrapper's */
+    uint8_t *memory;        /* the table and a stub for each GPU; all zeros until it is served */
+    size_t size;
+    unsigned edition; /* the binary's, when the table was written */
+    const struct blob *code[GPU_LIMIT];
+    bool settled[GPU_LIMIT]; /* the runtime has read that code's metadata, so it must not change */
 };
 
 /* It keeps no pointer that it follows into the binary, which may be unloaded without a word. */
 struct binary {
     struct binary *next;
+    uint64_t serial;
+    size_t users; /* bundles that are not released yet, and threads that are at work on it */
     struct runtime runtime;
     uintptr_t start, end;
     const void *first_wrapper, *marker_address;
-    char *path;
     struct marker marker;
-    struct space space;
-    uint8_t *stubs;
-    struct plan *plan;      /* NULL until the binary is served */
-    struct bundle *bundles; /* the newest first */
-    size_t users;           /* bundles that are not released yet */
+    struct search search;
+
+    struct bundle **bundles;
+    size_t bundle_count, bundle_room;
+    size_t in_use; /* no bundle from this one on has a handle */
+
+    unsigned edition; /* 0 until it is served; it grows when the list of GPUs changes */
+    struct gpus gpus;
+    bool on_first_use;        /* its tables list stubs even where there is code */
+    bool reported[GPU_LIMIT]; /* a line has said that this GPU lacks code */
     bool overflowed;
     uint8_t marker_bytes[];
 };
 
-/* These two return NULL if memory runs out. */
-struct binary *binary_new(const struct module *module, const struct wrapper *first,
+/* It takes `path` over, and takes hold of the archives. These two return NULL without memory. */
+struct binary *binary_new(const struct module *module, char *path, const struct wrapper *first,
                           struct runtime runtime);
 struct bundle *binary_add_bundle(struct binary *binary, uint64_t index);
+/* Give the bundle new, zeroed memory, before the runtime is told of it. False on failure. */
+bool bundle_allocate(struct bundle *bundle, size_t size);
 /* Whether the wrapper is another of this binary's, and not of one loaded in its place since. */
 bool binary_owns(const struct binary *binary, const struct module *module,
                  const struct wrapper *wrapper);
-/* Load the code for these GPUs and fill in the tables, unless that was done for the same GPUs. */
-void binary_serve(struct binary *binary, const struct gpus *gpus);
 void binary_free(struct binary *binary);

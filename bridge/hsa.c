@@ -2,19 +2,23 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
+#include "imports.h"
 #include "lock.h"
-#include "stub.h"
 #include "registry.h"
 #include "scope.h"
+#include "serve.h"
+#include "visible.h"
 
-/* From the HSA 1.1 specification. Agents and instruction sets are 64-bit handles. */
+/* From the HSA 1.1 specification and AMD's extension. Agents and instruction sets are handles. */
 enum { SUCCESS = 0, ERROR = 0x1000, NOT_INITIALIZED = 0x100b, INVALID_CODE_OBJECT = 0x1010 };
-enum { AGENT_DEVICE = 17, DEVICE_GPU = 1, ISA_NAME_LENGTH = 0, ISA_NAME = 1 };
+enum { AGENT_DEVICE = 17, AGENT_UUID = 0xa011, DEVICE_GPU = 1, ISA_NAME_LENGTH = 0, ISA_NAME = 1 };
 #define ISA_PREFIX "amdgcn-amd-amdhsa--"
-#define ITERATE_AGENTS "hsa_iterate_agents"
+/* A runtime lists memory pools as it starts: first the CPU's, and then each GPU's. It loads comgr
+ * in between. */
+#define ITERATE_POOLS "hsa_amd_agent_iterate_memory_pools"
 #define CREATE_READER "hsa_code_object_reader_create_from_memory"
+#define AGENT_LIMIT 256
 
 typedef int visitor(uint64_t handle, void *data);
 
@@ -24,8 +28,13 @@ static struct functions {
     int (*agent_info)(uint64_t agent, int attribute, void *value);
     int (*iterate_isas)(uint64_t agent, visitor *visit, void *data);
     int (*isa_info)(uint64_t isa, int attribute, void *value);
+    int (*iterate_pools)(uint64_t agent, visitor *visit, void *data);
     int (*create_reader)(const void *code, size_t size, void *reader);
+    unsigned hip_version;
 } hsa;
+
+/* The GPUs as they were when HIP started. The program may have changed its variables since. */
+static struct gpus at_start;
 
 /* A hook's thread took no lock on its way in, so this is what orders it after the setting. */
 static struct functions functions(void) {
@@ -39,23 +48,10 @@ struct listing {
     struct functions hsa;
     struct gpus *gpus;
     struct gpu gpu; /* the one being visited */
-    unsigned long number;
+    size_t agent_count;
+    struct agent agents[AGENT_LIMIT];
+    uint8_t places[AGENT_LIMIT]; /* each agent's among the distinct GPUs */
 };
-
-/* It only decides what to tell the user, so a list that we cannot read hides nothing. */
-static bool is_hidden(unsigned long number) {
-    const char *list = secure_getenv("HIP_VISIBLE_DEVICES");
-    if (!list || !list[0])
-        list = secure_getenv("CUDA_VISIBLE_DEVICES");
-    if (!list || !list[0] || list[strspn(list, "0123456789,-")])
-        return false;
-    for (const char *at = list; at; at = strchr(at, ',')) {
-        at += *at == ',';
-        if (strtoul(at, NULL, 10) == number)
-            return false;
-    }
-    return true;
-}
 
 /* The first is the GPU's own. A newer HSA then lists its generic, which our table may lack. */
 static int visit_isa(uint64_t isa, void *data) {
@@ -80,82 +76,110 @@ static int visit_isa(uint64_t isa, void *data) {
 
 static int visit_agent(uint64_t agent, void *data) {
     struct listing *listing = data;
+    struct gpus *gpus = listing->gpus;
     uint32_t device = 0;
     if (listing->hsa.agent_info(agent, AGENT_DEVICE, &device) != SUCCESS)
         return ERROR;
     if (device != DEVICE_GPU)
         return SUCCESS;
-    listing->gpu = (struct gpu){.hidden = is_hidden(listing->number++)};
+    listing->gpu = (struct gpu){.hidden = true};
     listing->hsa.iterate_isas(agent, visit_isa, listing);
-    struct gpus *gpus = listing->gpus;
-    for (size_t i = 0; i < gpus->count; i++) {
-        if (strcmp(gpus->each[i].name, listing->gpu.name) == 0) {
-            gpus->each[i].hidden &= listing->gpu.hidden;
-            return SUCCESS;
-        }
-    }
-    if (!listing->gpu.name[0] || gpus->count == GPU_LIMIT)
+    uint8_t place = 0;
+    while (place < gpus->count && strcmp(gpus->each[place].name, listing->gpu.name) != 0)
+        place++;
+    if (!listing->gpu.name[0] || place == GPU_LIMIT || listing->agent_count == AGENT_LIMIT)
         return ERROR;
-    gpus->each[gpus->count++] = listing->gpu;
+    if (place == gpus->count)
+        gpus->each[gpus->count++] = listing->gpu;
+    listing->hsa.agent_info(agent, AGENT_UUID, listing->agents[listing->agent_count].uuid);
+    listing->places[listing->agent_count++] = place;
     return SUCCESS;
 }
 
-bool hsa_list_gpus(struct gpus *gpus) {
+/* A hidden GPU is listed all the same, so a misreading of HIP's variables cannot cost it its code.
+ */
+static bool ask_for_gpus(struct gpus *gpus) {
     *gpus = (struct gpus){.known = true};
     struct listing listing = {.hsa = functions(), .gpus = gpus};
     int status = listing.hsa.iterate_agents(visit_agent, &listing);
-    if (status != SUCCESS)
+    if (status != SUCCESS) {
         *gpus = (struct gpus){.known = false};
-    return status != NOT_INITIALIZED;
+        return status != NOT_INITIALIZED;
+    }
+    visible_mark(listing.agents, listing.agent_count, listing.hsa.hip_version);
+    for (size_t i = 0; i < listing.agent_count; i++)
+        if (listing.agents[i].visible)
+            gpus->each[listing.places[i]].hidden = false;
+    return true;
 }
 
-static int on_iterate_agents(visitor *visit, void *data) {
+bool hsa_list_gpus(struct gpus *gpus) {
+    lock();
+    *gpus = at_start;
+    unlock();
+    return gpus->known || ask_for_gpus(gpus);
+}
+
+static int on_iterate_pools(uint64_t agent, visitor *visit, void *data) {
     int saved = errno;
+    struct functions real = functions();
     struct gpus gpus;
-    if (hsa_list_gpus(&gpus))
-        registry_serve(&gpus);
+    uint32_t device = DEVICE_GPU;
+    real.agent_info(agent, AGENT_DEVICE, &device);
+    if (hsa_list_gpus(&gpus)) {
+        lock();
+        at_start = gpus;
+        unlock();
+        registry_serve(&gpus, device == DEVICE_GPU);
+    }
     errno = saved;
-    return functions().iterate_agents(visit, data);
+    return real.iterate_pools(agent, visit, data);
 }
 
 static int on_create_reader(const void *code, size_t size, void *reader) {
+    int saved = errno;
+    struct stub_owner owner;
     /* HSA would refuse a stub a step later, but we need not rely on that. */
-    if (is_stub(code, size) || !registry_is_intact(code, size))
-        return INVALID_CODE_OBJECT;
-    return functions().create_reader(code, size, reader);
+    bool is_code = !stub_read(code, size, &owner) || registry_swap(owner, serve_hsa, &code, &size);
+    errno = saved;
+    return is_code ? functions().create_reader(code, size, reader) : INVALID_CODE_OBJECT;
 }
 
 /* What the import is bound to comes first, because another tool may have hooked it before us. */
 static void *find(const struct module *runtime, const char *name) {
-    void *bound = module_binding(runtime, name);
-    if (bound && bound != (void *)on_iterate_agents && bound != (void *)on_create_reader)
+    void *bound = import_binding(runtime, name);
+    if (bound && bound != (void *)on_iterate_pools && bound != (void *)on_create_reader)
         return bound;
     return scope_find(runtime, name, "hsa_init");
 }
 
-bool hsa_watch(const struct module *runtime) {
-    if (!module_imports(runtime, ITERATE_AGENTS))
+bool hsa_watch(const struct runtime *runtime) {
+    const struct module *module = &runtime->module;
+    if (!import_exists(module, ITERATE_POOLS) || !import_exists(module, CREATE_READER))
         return false;
     struct functions found = {
-        find(runtime, ITERATE_AGENTS),
-        find(runtime, "hsa_agent_get_info"),
-        find(runtime, "hsa_agent_iterate_isas"),
-        find(runtime, "hsa_isa_get_info_alt"),
-        find(runtime, CREATE_READER),
+        .iterate_agents = find(module, "hsa_iterate_agents"),
+        .agent_info = find(module, "hsa_agent_get_info"),
+        .iterate_isas = find(module, "hsa_agent_iterate_isas"),
+        .isa_info = find(module, "hsa_isa_get_info_alt"),
+        .iterate_pools = find(module, ITERATE_POOLS),
+        .create_reader = find(module, CREATE_READER),
+        .hip_version = runtime->version,
     };
     struct module library;
     if (!found.iterate_agents || !found.agent_info || !found.iterate_isas || !found.isa_info ||
-        !module_at((void *)found.iterate_agents, &library) || !scope_pin(&library))
+        !found.iterate_pools || !found.create_reader ||
+        !module_at((void *)found.iterate_pools, &library) || !scope_pin(&library))
         return false;
 
     lock();
-    if (!hsa.iterate_agents)
+    if (!hsa.iterate_pools)
         hsa = found;
     /* A hook cannot tell which runtime called it, so all must share one HSA. */
-    bool watching = hsa.iterate_agents == found.iterate_agents &&
-                    module_rebind(runtime, ITERATE_AGENTS, (void *)on_iterate_agents);
-    if (watching && found.create_reader && hsa.create_reader == found.create_reader)
-        module_rebind(runtime, CREATE_READER, (void *)on_create_reader);
+    bool watching = hsa.iterate_pools == found.iterate_pools &&
+                    hsa.create_reader == found.create_reader &&
+                    import_rebind(module, CREATE_READER, (void *)on_create_reader) &&
+                    import_rebind(module, ITERATE_POOLS, (void *)on_iterate_pools);
     unlock();
     return watching;
 }

@@ -10,7 +10,7 @@ static struct thread_state {
     sigset_t blocked;
 } holder;
 
-/* Reading archives can take a good part of a second. A thread that was cancelled meanwhile would
+/* Reading an archive's table can wait for the disk. A thread that was cancelled meanwhile would
  * keep the lock for ever, and a signal handler that called exit or fork would wait for itself. */
 void lock(void) {
     struct thread_state state;
@@ -32,7 +32,7 @@ void unlock(void) {
     pthread_sigmask(SIG_SETMASK, &state.blocked, NULL);
 }
 
-/* A child then starts with the lock free, no table half written, and none of our files open. */
+/* A child then starts with the lock free, and no table half written. */
 __attribute__((constructor)) static void hold_across_fork(void) {
     pthread_atfork(lock, unlock, unlock);
 }

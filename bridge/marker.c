@@ -61,15 +61,15 @@ bool split_search_path(struct text path, struct text *head, struct text *tail) {
     return found != NULL;
 }
 
-struct text marker_package(const struct marker *marker) {
-    struct reader paths = marker->paths;
-    for (size_t left = read_array(&paths); left > 0; left--) {
-        struct text head, tail;
-        if (split_search_path(read_text(&paths), &head, &tail) && text_ends(head, text_of("_"))) {
-            const char *slash = memrchr(head.data, '/', head.size);
-            const char *start = slash ? slash + 1 : head.data;
-            return (struct text){start, (size_t)(head.data + head.size - 1 - start)};
-        }
-    }
-    return text_of("");
+bool is_debug_path(struct text path) {
+    return text_ends(path, text_of(".debug"));
+}
+
+struct text package_of(struct text path) {
+    struct text head, tail;
+    if (!split_search_path(path, &head, &tail) || !text_ends(head, text_of("_")))
+        return text_of("");
+    const char *slash = memrchr(head.data, '/', head.size);
+    const char *start = slash ? slash + 1 : head.data;
+    return (struct text){start, (size_t)(head.data + head.size - 1 - start)};
 }

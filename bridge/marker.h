@@ -19,7 +19,10 @@ bool marker_read(struct marker *marker, const void *data, size_t size);
 bool marker_lists(const struct marker *marker, struct text processor);
 /* Whether code with this digest, in the archive for `processor`, is of the marker's build. */
 bool marker_accepts(const struct marker *marker, struct text processor, struct text digest);
-/* The package that the archives are named after, or an empty text. */
-struct text marker_package(const struct marker *marker);
+
 /* Cut a search path around its placeholder. Without one, `head` is all of it. */
 bool split_search_path(struct text path, struct text *head, struct text *tail);
+/* Whether it leads to archives with debug information, which few machines have. */
+bool is_debug_path(struct text path);
+/* The package that its archives are named after, or an empty text. */
+struct text package_of(struct text path);

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "text.h"
+
 struct module {
     const char *name; /* as it was loaded; empty for the program */
     uintptr_t base;
@@ -13,15 +15,33 @@ struct module {
     size_t segment_count;
 };
 
-/* It takes a lock of the dynamic loader. The other functions take none. */
-bool module_at(const void *address, struct module *module);
+#define EACH_SEGMENT(segment, module, type)                                                        \
+    for (const Elf64_Phdr *(segment) = (module)->segments;                                         \
+         (segment) < (module)->segments + (module)->segment_count; (segment)++)                    \
+        if ((segment)->p_type == (type))
+
+/* These two take a lock of the dynamic loader. The other functions take none. */
+typedef bool module_test(const struct module *module, const void *data);
+bool module_find(module_test *test, const void *data, struct module *found);
+bool module_at(const void *address, struct module *found);
+
+/* The loadable segment that holds the address, or NULL. */
+const Elf64_Phdr *module_segment(const struct module *module, uintptr_t address);
 /* How many bytes can be read from `address` to the end of its segment. */
 size_t module_readable(const struct module *module, const void *address);
-/* Whether the text is among its dynamic strings or its constants. */
+/* Whether the text is among its dynamic strings or its constants; or else in its instructions. */
 bool module_contains(const struct module *module, const char *text);
+bool module_code_contains(const struct module *module, const char *text);
 
-bool module_imports(const struct module *module, const char *function);
-/* What the import is bound to. NULL if it has none such, or lazy binding has not reached it. */
-void *module_binding(const struct module *module, const char *function);
-/* Make the module's calls of an imported function go elsewhere. False if some may still not. */
-bool module_rebind(const struct module *module, const char *function, void *replacement);
+/* A table that the dynamic section points at, and how much of it is both stated and mapped. */
+struct table {
+    const void *start;
+    size_t size;
+};
+
+/* The value of the dynamic section's first entry with this tag after `skip` others, or 0. */
+uint64_t module_value(const struct module *module, int64_t tag, size_t skip);
+struct table module_table(const struct module *module, int64_t tag, size_t size);
+struct table module_strings(const struct module *module);
+/* One of its dynamic strings. It is empty if the offset lies outside them. */
+struct text string_at(struct table strings, size_t offset);

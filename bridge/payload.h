@@ -1,8 +1,8 @@
-/* Bringing an archive's code objects into memory. */
+/* Bringing one code object of an archive into memory, and checking it. */
 #pragma once
 
 #include "archive.h"
-#include "space.h"
 
-/* Give a `code` to each blob that is wanted and has none. After a fault, none may be used. */
-fault payload_load(struct archive *archive, struct space *space);
+/* It changes neither the archive nor the blob, so it needs no lock. */
+fault payload_load(const struct archive *archive, const struct blob *blob, const uint8_t **code);
+void payload_free(const struct archive *archive, const struct blob *blob, const uint8_t *code);

@@ -2,46 +2,66 @@
  * the runtime an ordinary bundle made from the installed archives. docs/bridge.md has the whole. */
 #include <errno.h>
 
-#include "bundle.h"
+#include "comgr.h"
+#include "eager.h"
 #include "hsa.h"
 #include "lock.h"
+#include "origin.h"
 #include "registry.h"
 #include "report.h"
 #include "unload.h"
 
+static const char *name_of(const struct module *module) {
+    return module->name[0] ? module->name : program_invocation_name;
+}
+
 /* A split wrapper would abort the runtime, so without memory it gets a bundle of stubs. */
-static const struct wrapper *last_resort(const struct module *module) {
-    static struct {
-        _Alignas(TABLE_SIZE) uint8_t table[TABLE_SIZE];
-        uint8_t stubs[STUBS_SIZE];
-        struct wrapper wrapper;
-        struct gpus unknown;
-    } spare;
-    report("%s: there is not enough memory for its GPU code",
-           module->name[0] ? module->name : program_invocation_name);
+static const struct wrapper *last_resort(const struct module *module, unsigned version) {
+    static _Alignas(TABLE_SIZE) uint8_t table[TABLE_SIZE];
+    static const struct wrapper wrapper = {.magic = FAT_MAGIC, .version = 1, .data = table};
+    report("%s: there is not enough memory for its GPU code", name_of(module));
     lock();
-    if (!spare.wrapper.data) {
+    if (table[0] == 0) {
         struct marker none;
+        struct entries entries = {.count = 0};
         marker_read(&none, "", 0);
-        bundle_write(spare.table, NULL, 0, &spare.unknown, &none, spare.stubs);
-        spare.wrapper = (struct wrapper){FAT_MAGIC, 1, spare.table, 0};
+        eager_add_stubs(&entries, &none, version);
+        bundle_write(table, TABLE_SIZE, &entries, &none);
     }
     unlock();
-    return &spare.wrapper;
+    return &wrapper;
+}
+
+/* The binary is in the registry, and the runtime is watched, before we ask whether HIP has started.
+ * So a start on another thread is either seen here or still to reach our hook. */
+static void serve_unless_waiting(struct binary *binary) {
+    struct gpus gpus = {.known = false};
+    if (!binary->runtime.watched || (hsa_list_gpus(&gpus) && !comgr_is_awaited(&binary->runtime)))
+        registry_serve_now(binary, &gpus);
+}
+
+/* Return the bundle for the binary's first wrapper. NULL if memory runs out. */
+static struct bundle *add_binary(const struct module *module, const struct wrapper *wrapper,
+                                 struct runtime runtime) {
+    struct binary *binary = binary_new(module, origin_of(module), wrapper, runtime);
+    if (!binary)
+        return NULL;
+    struct bundle *bundle = binary_add_bundle(binary, wrapper->index);
+    if (!bundle) {
+        binary_free(binary);
+        return NULL;
+    }
+    registry_add(binary);
+    if (module->name[0]) /* the program itself is never unloaded */
+        unload_watch(module);
+    serve_unless_waiting(binary);
+    return bundle;
 }
 
 static void **hand_over(struct bundle *bundle) {
     void **handle = bundle->binary->runtime.register_bundle(&bundle->wrapper);
-    registry_set_handle(bundle, handle);
+    bundle->handle = handle;
     return handle;
-}
-
-/* The binary is in the registry, and the runtime is watched, before we ask whether HSA has started.
- * So a start on another thread is either seen here or still to reach our hook. */
-static void serve_unless_waiting(struct binary *binary) {
-    struct gpus gpus = {.known = false};
-    if (!binary->runtime.watched || hsa_list_gpus(&gpus))
-        registry_serve_now(binary, &gpus);
 }
 
 static void **register_wrapper(const struct wrapper *wrapper, const void *caller) {
@@ -55,19 +75,14 @@ static void **register_wrapper(const struct wrapper *wrapper, const void *caller
 
     struct runtime runtime = runtime_of(&module, split);
     if (!runtime.register_bundle) {
-        report("%s: no HIP runtime is loaded",
-               module.name[0] ? module.name : program_invocation_name);
+        report("%s: no HIP runtime is loaded", name_of(&module));
         return NULL;
     }
     if (!split || runtime.has_loader)
         return runtime.register_bundle(wrapper);
-    bundle = registry_add(&module, wrapper, runtime);
-    if (!bundle)
-        return runtime.register_bundle(last_resort(&module));
-    if (module.name[0]) /* the program itself is never unloaded */
-        unload_watch(&module);
-    serve_unless_waiting(bundle->binary);
-    return hand_over(bundle);
+    bundle = add_binary(&module, wrapper, runtime);
+    return bundle ? hand_over(bundle)
+                  : runtime.register_bundle(last_resort(&module, runtime.version));
 }
 
 __attribute__((visibility("default"))) void **hipkpack_register(const void *wrapper);

@@ -1,12 +1,24 @@
 #include "registry.h"
 
-#include <stdlib.h>
-
-#include "crc32.h"
+#include "comgr.h"
 #include "lock.h"
 #include "report.h"
+#include "serve.h"
+#include "traits.h"
 
 static struct binary *binaries; /* the newest first */
+
+/* The caller holds the lock. */
+static void drop_user(struct binary *binary) {
+    if (--binary->users > 0)
+        return;
+    struct binary **place = &binaries;
+    while (*place != binary)
+        place = &(*place)->next;
+    *place = binary->next;
+    debug("%s: released", binary->search.binary);
+    binary_free(binary);
+}
 
 struct bundle *registry_extend(const struct module *module, const struct wrapper *wrapper) {
     lock();
@@ -17,113 +29,103 @@ struct bundle *registry_extend(const struct module *module, const struct wrapper
     struct bundle *bundle = NULL;
     if (binary && binary_owns(binary, module, wrapper))
         bundle = binary_add_bundle(binary, wrapper->index);
+    if (bundle)
+        serve_bundle(binary, binary->bundle_count - 1);
     unlock();
     return bundle;
 }
 
-struct bundle *registry_add(const struct module *module, const struct wrapper *wrapper,
-                            struct runtime runtime) {
-    struct binary *binary = binary_new(module, wrapper, runtime);
-    if (!binary)
-        return NULL;
-    struct bundle *bundle = binary_add_bundle(binary, wrapper->index);
-    if (!bundle) {
-        binary_free(binary);
-        return NULL;
-    }
+void registry_add(struct binary *binary) {
+    static uint64_t count;
     lock();
+    binary->serial = ++count;
     binary->next = binaries;
     binaries = binary;
-    unlock();
-    return bundle;
-}
-
-void registry_set_handle(struct bundle *bundle, void **handle) {
-    lock();
-    bundle->handle = handle;
     unlock();
 }
 
 void registry_serve_now(struct binary *binary, const struct gpus *gpus) {
+    bool on_first_use = binary->runtime.watched && comgr_watch(&binary->runtime);
     lock();
-    if (!binary->plan)
-        binary_serve(binary, gpus);
+    if (binary->edition == 0)
+        serve_binary(binary, gpus, on_first_use);
+    serve_bundle(binary, 0); /* the other thread may not have come to it yet */
     unlock();
 }
 
-void registry_serve(const struct gpus *gpus) {
+void registry_serve(const struct gpus *gpus, bool past_comgr) {
     lock();
-    for (struct binary *binary = binaries; binary; binary = binary->next)
-        if (binary->runtime.watched)
-            binary_serve(binary, gpus);
-    unlock();
-}
-
-static const struct entry *unchecked_entry(const struct plan *plan, const void *code, size_t size) {
-    for (size_t i = 0; plan && i < plan->count; i++) {
-        const struct entry *entry = &plan->entries[i];
-        if (entry->unchecked && entry->code == code && entry->size == size)
-            return entry;
+    for (struct binary *binary = binaries, *next; binary; binary = next) {
+        binary->users++; /* so that it stays in the list while we are without the lock */
+        if (binary->runtime.watched && (past_comgr || !traits_is_tested(binary->runtime.version))) {
+            unlock();
+            bool on_first_use = comgr_watch(&binary->runtime);
+            lock();
+            serve_binary(binary, gpus, on_first_use);
+        }
+        next = binary->next;
+        drop_user(binary);
     }
+    unlock();
+}
+
+bool registry_swap(struct stub_owner owner, serve_function *serve, const void **code,
+                   size_t *size) {
+    const struct blob *blob = NULL;
+    lock();
+    struct binary *binary = binaries;
+    while (binary && binary->serial != owner.binary)
+        binary = binary->next;
+    if (binary && owner.bundle < binary->bundle_count && owner.gpu < binary->gpus.count) {
+        binary->users++;
+        blob = serve(binary, owner.bundle, owner.gpu);
+        if (binary->users == 1) /* it was unloaded meanwhile, and its code goes with it */
+            blob = NULL;
+        drop_user(binary);
+    }
+    if (blob) {
+        *code = blob->code;
+        *size = blob->size;
+    }
+    unlock();
+    return blob != NULL;
+}
+
+/* Bundles are let go in the reverse of their order, so the one sought is as a rule the last. */
+static bool claim_from(struct binary *binary, void **handle) {
+    size_t place = binary->in_use;
+    while (place > 0 && binary->bundles[place - 1]->handle != handle)
+        place--;
+    if (place == 0)
+        return false;
+    binary->bundles[place - 1]->handle = NULL;
+    if (place == binary->in_use)
+        binary->in_use--;
+    return true;
+}
+
+static struct binary *claim(void **handle, const void *caller) {
+    /* The caller's own binary comes first: that is quick, and right even if handles repeat. After
+     * a tail call, the caller is not in the binary. */
+    for (struct binary *binary = binaries; binary; binary = binary->next)
+        if ((uintptr_t)caller - binary->start < binary->end - binary->start &&
+            claim_from(binary, handle))
+            return binary;
+    for (struct binary *binary = binaries; binary; binary = binary->next)
+        if (claim_from(binary, handle))
+            return binary;
     return NULL;
 }
 
-bool registry_is_intact(const void *code, size_t size) {
-    bool intact = true;
+struct binary *registry_claim(void **handle, const void *caller) {
     lock();
-    for (const struct binary *binary = binaries; binary; binary = binary->next) {
-        const struct entry *entry = unchecked_entry(binary->plan, code, size);
-        if (!entry)
-            continue;
-        intact = crc32_add(0, code, size) == entry->crc;
-        if (intact)
-            debug("%s: checked %zu bytes of %s", binary->path, size, entry->archive);
-        else
-            report(
-                "%s: not using a code object of %s: it is damaged: it does not match its checksum",
-                binary->path, entry->archive);
-    }
+    struct binary *binary = handle ? claim(handle, caller) : NULL;
     unlock();
-    return intact;
+    return binary;
 }
 
-static struct bundle *claim_from(struct binary *binary, void **handle) {
-    struct bundle **place = &binary->bundles;
-    while (*place && (*place)->handle != handle)
-        place = &(*place)->next;
-    struct bundle *bundle = *place;
-    if (bundle)
-        *place = bundle->next;
-    return bundle;
-}
-
-struct bundle *registry_claim(void **handle, const void *caller) {
-    if (!handle)
-        return NULL;
-    struct bundle *bundle = NULL;
+void registry_release(struct binary *binary) {
     lock();
-    /* The caller's own binary comes first: that is quick, and right even if handles repeat. After
-     * a tail call, the caller is not in the binary. */
-    for (struct binary *binary = binaries; binary && !bundle; binary = binary->next)
-        if ((uintptr_t)caller - binary->start < binary->end - binary->start)
-            bundle = claim_from(binary, handle);
-    for (struct binary *binary = binaries; binary && !bundle; binary = binary->next)
-        bundle = claim_from(binary, handle);
-    unlock();
-    return bundle;
-}
-
-void registry_release(struct bundle *bundle) {
-    struct binary *binary = bundle->binary;
-    free(bundle);
-    lock();
-    if (--binary->users == 0) {
-        struct binary **place = &binaries;
-        while (*place != binary)
-            place = &(*place)->next;
-        *place = binary->next;
-        debug("%s: released", binary->path);
-        binary_free(binary);
-    }
+    drop_user(binary);
     unlock();
 }

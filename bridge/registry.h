@@ -2,22 +2,24 @@
 #pragma once
 
 #include "binary.h"
+#include "stub.h"
 
 /* The bundle for a later wrapper of a binary that is here already, or NULL. */
 struct bundle *registry_extend(const struct module *module, const struct wrapper *wrapper);
-/* The bundle for a binary's first wrapper. NULL if memory runs out. */
-struct bundle *registry_add(const struct module *module, const struct wrapper *wrapper,
-                            struct runtime runtime);
-void registry_set_handle(struct bundle *bundle, void **handle);
+/* Add a binary that has its first bundle. */
+void registry_add(struct binary *binary);
 
 /* Serve one binary that cannot wait, unless it has been served meanwhile. */
 void registry_serve_now(struct binary *binary, const struct gpus *gpus);
-/* Serve every binary that waits for its runtime to start. */
-void registry_serve(const struct gpus *gpus);
-/* False, with a line on stderr, if this is code of ours whose check was put off, and it fails. */
-bool registry_is_intact(const void *code, size_t size);
+/* Serve every binary that waits for its runtime to start. Until it is `past_comgr`, serve only
+ * those whose runtime we know too little of to let them wait. */
+void registry_serve(const struct gpus *gpus, bool past_comgr);
 
-/* Take the bundle of this handle off its binary, if it is ours. It must then be released. */
-struct bundle *registry_claim(void **handle, const void *caller);
-/* A binary goes with its last bundle. */
-void registry_release(struct bundle *bundle);
+/* Replace a stub by the code that `serve` finds for it. False if there is none. */
+typedef const struct blob *serve_function(struct binary *binary, size_t place, size_t gpu);
+bool registry_swap(struct stub_owner owner, serve_function *serve, const void **code, size_t *size);
+
+/* Forget the handle of one bundle, if it is ours, and return its binary. */
+struct binary *registry_claim(void **handle, const void *caller);
+/* Each claim must be released. A binary goes with its last bundle. */
+void registry_release(struct binary *binary);

@@ -7,8 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define LINE_SIZE 4096 /* what a pipe takes in one piece */
-
 bool is_set(const char *variable) {
     const char *value = secure_getenv(variable);
     return value && value[0] && strcmp(value, "0") != 0;

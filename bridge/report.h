@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#define LINE_SIZE 4096 /* what a pipe takes in one piece */
+
 /* Whether the variable is set to something other than 0. Never in a setuid program. */
 bool is_set(const char *variable);
 

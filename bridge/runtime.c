@@ -4,21 +4,12 @@
 #include "lock.h"
 #include "report.h"
 #include "scope.h"
+#include "traits.h"
 #include "unload.h"
 
 /* Each of these is pinned, so its address never comes to mean something else. */
 static struct runtime known[8];
 static size_t known_count;
-
-/* Such a runtime links to AMD's loader, opens it by name, or has it built in. */
-static bool has_loader(const struct module *runtime) {
-    static const char *const signs[] = {"librocm_kpack", "kpack_load_code_object",
-                                        "ROCM_KPACK_PATH"};
-    for (size_t i = 0; i < COUNT(signs); i++)
-        if (module_contains(runtime, signs[i]))
-            return true;
-    return false;
-}
 
 static bool recall(struct runtime *runtime) {
     for (size_t i = 0; i < known_count; i++) {
@@ -31,16 +22,17 @@ static bool recall(struct runtime *runtime) {
 }
 
 static void examine(struct runtime *runtime) {
-    struct module module;
-    if (!module_at((void *)runtime->register_bundle, &module))
+    if (!module_at((void *)runtime->register_bundle, &runtime->module))
         return;
-    bool pinned = scope_pin(&module);
-    runtime->has_loader = has_loader(&module);
+    bool pinned = scope_pin(&runtime->module);
+    runtime->version = traits_version(&runtime->module);
+    runtime->has_loader = traits_has_loader(&runtime->module, runtime->version);
     runtime->watched =
-        pinned && !runtime->has_loader && !is_set("KPACK_EAGER") && hsa_watch(&module);
-    debug("the runtime is %s; %s", module.name[0] ? module.name : "in the program",
+        pinned && !runtime->has_loader && !is_set("KPACK_EAGER") && hsa_watch(runtime);
+    debug("the runtime is %s; %s",
+          runtime->module.name[0] ? runtime->module.name : "in the program",
           runtime->has_loader ? "it has its own loader, and gets wrappers unchanged"
-          : runtime->watched  ? "code is loaded when it starts"
+          : runtime->watched  ? "its calls to HSA are watched"
                               : "all installed code is loaded at once");
     lock();
     if (pinned && !recall(runtime) && known_count < COUNT(known))

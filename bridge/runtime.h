@@ -16,8 +16,10 @@ typedef void **register_function(const struct wrapper *wrapper);
 
 struct runtime {
     register_function *register_bundle; /* NULL if the process has no runtime */
-    bool has_loader;                    /* it reads archives by itself */
-    bool watched;                       /* we hear of its start, so code can wait until then */
+    struct module module;
+    unsigned version; /* see traits.h */
+    bool has_loader;  /* it reads archives by itself */
+    bool watched;     /* we hear its calls to HSA, so code can wait until it starts */
 };
 
 /* Unless the binary is `split`, only `register_bundle` is set, and the runtime is left alone. */

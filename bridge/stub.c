@@ -1,16 +1,17 @@
-/* A runtime opens a code object, builds it, has HSA load it, and then looks a kernel up. It copes
- * best with a failure to load. After a failure to open, it crashes when the library is unloaded.
- * After a failure to build, its next call hands HSA an empty object. A missing kernel aborts it.
+/* A runtime opens a code object, builds it, has HSA load it, and then looks a kernel up. After a
+ * failure to open, it crashes when the library is unloaded, and a missing kernel aborts it. Up to
+ * HIP 6 it copes best with a failure to load: after a failure to build, its next call hands HSA an
+ * empty object. HIP 7 forgets a failure to load, and its next call aborts for the missing kernel.
  *
- * So the stub is a valid object for the GPU's own processor, with metadata that lists no
- * kernels. But it has no loadable segment, and HSA refuses it for that. */
+ * So a stub is a valid object, with metadata that lists no kernels. It has no loadable segment, and
+ * HSA refuses it for that even if the bridge is not listening. To fail sooner, in the build, it
+ * names no processor. */
 #include "stub.h"
 
 #include <elf.h>
+#include <string.h>
 
-#include "target.h"
-
-#define NAMES "\0.shstrtab\0.strtab\0.symtab\0.note\0libhipkpack placeholder"
+#define NAMES "\0.shstrtab\0.strtab\0.symtab\0.note\0libhipkpack stub"
 /* In MessagePack: {"amdhsa.kernels": [], "amdhsa.version": [1, 1]} */
 #define METADATA "\202\256amdhsa.kernels\220\256amdhsa.version\222\1\1"
 
@@ -22,9 +23,10 @@ static const struct stub {
     Elf64_Phdr segment;
     struct {
         Elf64_Nhdr header;
-        char owner[8], metadata[(sizeof METADATA + 2) / 4 * 4];
+        char vendor[8], metadata[(sizeof METADATA + 2) / 4 * 4];
     } note;
-    char names[248];
+    struct stub_owner owner;
+    char names[224];
     Elf64_Sym symbol;
     Elf64_Shdr sections[SECTIONS]; /* runtimes take their end for the file's */
 } STUB = {
@@ -63,17 +65,24 @@ static const struct stub {
 
 _Static_assert(sizeof STUB == STUB_SIZE, "the names pad it to its size");
 
-const uint8_t *stub_for(uint8_t all[STUBS_SIZE], struct text processor) {
-    uint8_t machine = machine_of(processor);
-    uint8_t *stub = all + machine * STUB_SIZE;
-    if (stub[0] == 0) {
-        memcpy(stub, &STUB, STUB_SIZE);
-        stub[offsetof(Elf64_Ehdr, e_flags)] = machine;
-    }
+void stub_write(uint8_t stub[STUB_SIZE], uint8_t machine, struct stub_owner owner) {
+    memcpy(stub, &STUB, STUB_SIZE);
+    stub[offsetof(Elf64_Ehdr, e_flags)] = machine;
+    memcpy(stub + offsetof(struct stub, owner), &owner, sizeof owner);
+}
+
+const uint8_t *stub_unowned(uint8_t machine) {
+    static _Alignas(struct stub) uint8_t stubs[UINT8_MAX + 1][STUB_SIZE];
+    uint8_t *stub = stubs[machine];
+    if (stub[0] == 0)
+        stub_write(stub, machine, (struct stub_owner){0});
     return stub;
 }
 
-bool is_stub(const void *code, size_t size) {
-    return code && size == STUB_SIZE &&
-           memcmp((const char *)code + offsetof(struct stub, names), NAMES, sizeof NAMES) == 0;
+bool stub_read(const void *code, size_t size, struct stub_owner *owner) {
+    if (!code || size != STUB_SIZE ||
+        memcmp((const char *)code + offsetof(struct stub, names), NAMES, sizeof NAMES) != 0)
+        return false;
+    memcpy(owner, (const char *)code + offsetof(struct stub, owner), sizeof *owner);
+    return true;
 }

@@ -1,12 +1,10 @@
 #include "target.h"
 
-#include <stdio.h>
-
-static const struct {
-    char name[24], generic[24];
+static const struct processor {
+    char name[24], generic[24], siblings[64];
     uint8_t machine;
 } TABLE[] = {
-#define GPU(name, machine, generic) {name, generic, machine},
+#define GPU(name, machine, generic, siblings) {name, generic, siblings, machine},
 #include "gpus.inc"
 #undef GPU
 };
@@ -31,8 +29,12 @@ bool is_target(struct text text) {
     for (size_t i = 0; i < text.size; i++)
         if (!memchr(alphabet, text.data[i], sizeof alphabet - 1))
             return false;
+    return feature_count(text) <= FEATURE_LIMIT;
+}
+
+unsigned feature_count(struct text target) {
     struct text features[FEATURE_LIMIT];
-    return features_of(text, features) <= FEATURE_LIMIT;
+    return features_of(target, features);
 }
 
 bool is_generic(struct text processor) {
@@ -44,18 +46,24 @@ struct text processor_of(struct text target) {
     return (struct text){target.data, colon ? (size_t)(colon - target.data) : target.size};
 }
 
-const char *generic_of(struct text processor) {
+static const struct processor *look_up(struct text name) {
+    static const struct processor unknown;
     for (size_t i = 0; i < COUNT(TABLE); i++)
-        if (text_equal(processor, text_of(TABLE[i].name)))
-            return TABLE[i].generic;
-    return "";
+        if (text_equal(name, text_of(TABLE[i].name)))
+            return &TABLE[i];
+    return &unknown;
+}
+
+const char *generic_of(struct text processor) {
+    return look_up(processor)->generic;
+}
+
+struct text siblings_of(struct text processor) {
+    return text_of(look_up(processor)->siblings);
 }
 
 uint8_t machine_of(struct text processor) {
-    for (size_t i = 0; i < COUNT(TABLE); i++)
-        if (text_equal(processor, text_of(TABLE[i].name)))
-            return TABLE[i].machine;
-    return 0;
+    return look_up(processor)->machine;
 }
 
 const char *known_processor(size_t number) {
@@ -64,23 +72,6 @@ const char *known_processor(size_t number) {
 
 /* A rank is a row of bits, each of which gives something up. The highest gives up the processor
  * for its generic, and the others give up the GPU's features, from the first down to the last. */
-
-bool accepted_name(const struct gpu *gpu, unsigned rank, char name[TARGET_SIZE]) {
-    struct text features[FEATURE_LIMIT];
-    unsigned count = features_of(text_of(gpu->name), features);
-    if (count > FEATURE_LIMIT || rank >> count > (gpu->generic[0] ? 1U : 0U))
-        return false;
-    struct text processor =
-        rank >> count ? text_of(gpu->generic) : processor_of(text_of(gpu->name));
-    (void)snprintf(name, TARGET_SIZE, "%.*s", SHOW(processor));
-    for (unsigned i = 0; i < count; i++) {
-        size_t size = strlen(name);
-        if (!(rank >> (count - 1 - i) & 1))
-            (void)snprintf(name + size, TARGET_SIZE - size, "%.*s", SHOW(features[i]));
-    }
-    return true;
-}
-
 int rank_of(const struct gpu *gpu, struct text target) {
     struct text has[FEATURE_LIMIT], needs[FEATURE_LIMIT], processor = processor_of(target);
     unsigned count = features_of(text_of(gpu->name), has), needed = features_of(target, needs);

@@ -1,4 +1,4 @@
-/* Strings that are not terminated, because they lie inside a marker or an archive's table. */
+/* Strings that are not terminated, because they lie inside a marker, a table or a list. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
+#define ORDER(one, other) (((one) > (other)) - ((one) < (other)))
 /* The arguments of "%.*s". No text is longer than an archive's table, so the size fits. */
 #define SHOW(text) (int)(text).size, (text).data
 
@@ -29,4 +30,21 @@ static inline bool text_ends(struct text text, struct text tail) {
 
 static inline bool text_equal(struct text one, struct text other) {
     return one.size == other.size && text_starts(one, other);
+}
+
+/* Take the first item off a list, together with the separator that follows it. */
+static inline struct text text_take(struct text *list, char separator) {
+    const char *end = memchr(list->data, separator, list->size);
+    struct text item = {list->data, end ? (size_t)(end - list->data) : list->size};
+    size_t taken = item.size + (end ? 1 : 0);
+    *list = (struct text){list->data + taken, list->size - taken};
+    return item;
+}
+
+/* Whether the word is in a list with spaces between its words. */
+static inline bool text_lists(struct text list, struct text word) {
+    while (list.size > 0)
+        if (text_equal(text_take(&list, ' '), word))
+            return true;
+    return false;
 }

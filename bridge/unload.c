@@ -2,6 +2,7 @@
  * bundle go: until then the runtime can read it, and knows the wrapper by the bundle's address. */
 #include "unload.h"
 
+#include "imports.h"
 #include "lock.h"
 #include "registry.h"
 #include "report.h"
@@ -11,17 +12,14 @@ typedef void unregister_function(void **handle);
 
 /* Libraries can be bound to different runtimes, so there is a hook for each of the first few. */
 #define HOOK_COUNT 4
-static unregister_function *originals[HOOK_COUNT];
+static unregister_function *_Atomic originals[HOOK_COUNT];
 
 static void unregister(size_t number, void **handle, const void *caller) {
-    lock();
-    unregister_function *original = originals[number];
-    unlock();
     /* Claim it first: once it is unregistered, another thread may be given the same handle. */
-    struct bundle *bundle = registry_claim(handle, caller);
-    original(handle);
-    if (bundle)
-        registry_release(bundle);
+    struct binary *binary = registry_claim(handle, caller);
+    originals[number](handle);
+    if (binary)
+        registry_release(binary);
 }
 
 #define HOOK(number)                                                                               \
@@ -35,7 +33,7 @@ HOOK(3)
 static unregister_function *const HOOKS[HOOK_COUNT] = {hook_0, hook_1, hook_2, hook_3};
 
 void unload_watch(const struct module *library) {
-    unregister_function *original = module_binding(library, UNREGISTER);
+    unregister_function *original = import_binding(library, UNREGISTER);
     for (size_t i = 0; i < HOOK_COUNT; i++)
         if (original == HOOKS[i])
             return;
@@ -46,7 +44,7 @@ void unload_watch(const struct module *library) {
     for (size_t i = 0; original && i < HOOK_COUNT; i++) {
         if (!originals[i] || originals[i] == original) {
             originals[i] = original;
-            watching = module_rebind(library, UNREGISTER, (void *)HOOKS[i]);
+            watching = import_rebind(library, UNREGISTER, (void *)HOOKS[i]);
             break;
         }
     }

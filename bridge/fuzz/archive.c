@@ -1,51 +1,27 @@
-/* Any bytes as an archive, from opening it to writing a bundle's table. */
+/* Any bytes as an archive, from finding it to handing its code over. A second copy stands behind
+ * it, as the stripped archive does behind the one with debug information. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "bundle.h"
+#include "serving.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void serve(const struct marker *marker, const struct gpus *gpus) {
-    static uint8_t stubs[STUBS_SIZE];
-    static volatile uint8_t sink;
-    uint8_t table[TABLE_SIZE];
-    struct space space = {0};
-    struct plan *plan = plan_make(marker, "binary", gpus, &space);
-    if (!plan)
-        abort();
-    for (size_t i = 0, count = 0; i < plan->count; i += count) {
-        const struct entry *entries = plan_find(plan, plan->entries[i].wrapper, &count);
-        if (entries != &plan->entries[i] || count == 0)
-            abort();
-        for (size_t n = 0; n < count; n++)
-            sink += entries[n].code[0] + entries[n].code[entries[n].size - 1];
-        if (!bundle_write(table, entries, count, gpus, marker, stubs) && gpus->known)
-            abort();
-    }
-    free(plan);
-    space_free(&space);
+/* Return the end of the file's path, which it writes as a MessagePack text. */
+static char *put_file(char *at, int fd, const uint8_t *data, size_t size) {
+    require(fd >= 0 && write(fd, data, size) == (ssize_t)size);
+    int length = sprintf(at + 1, "/proc/self/fd/%d", fd);
+    *at = (char)(0xa0 + length);
+    return at + 1 + length;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static const struct gpus unknown;
-    static const struct gpus known = {
-        true, 2, {{"gfx90a:sramecc+:xnack-", "", false}, {"gfx1100", "gfx11-generic", false}}};
-    int fd = memfd_create("archive", 0);
-    if (fd < 0 || write(fd, data, size) != (ssize_t)size)
-        abort();
-    char path[32], bytes[128];
-    int length = snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    length =
-        snprintf(bytes, sizeof bytes, "\x82\xabkernel_name\xa3lib\xb2kpack_search_paths\x91%c%s",
-                 0xa0 + length, path);
-    struct marker marker;
-    if (!marker_read(&marker, bytes, (size_t)length))
-        abort();
-    serve(&marker, &known);
-    serve(&marker, &unknown);
-    close(fd);
+    int files[] = {memfd_create("archive", 0), memfd_create("copy", 0)};
+    char marker[128];
+    char *end = stpcpy(marker, "\x82\xabkernel_name\xa3lib\xb2kpack_search_paths\x92");
+    for (size_t i = 0; i < COUNT(files); i++)
+        end = put_file(end, files[i], data, size);
+    serve_in_every_way((const uint8_t *)marker, (size_t)(end - marker), size);
+    for (size_t i = 0; i < COUNT(files); i++)
+        close(files[i]);
     return 0;
 }

@@ -7,10 +7,10 @@ import msgpack
 
 from tests.support import forge, hip
 
-TARGETS = ("gfx90a", "gfx90a:xnack-", "gfx90a:sramecc+:xnack-", "gfx1100", "gfx11-generic")
+TARGETS = ("gfx90a", "gfx90a:xnack-", "gfx900", "gfx90c", "gfx90c:xnack-", "gfx11-generic")
 CODE = [{target: target.encode() * 4 for target in targets} for targets in (TARGETS, TARGETS[3:])]
-MARKER = {"kernel_name": "lib", "kpack_search_paths": [hip.SEARCH_PATH, "/all.kpack"]}
-DIGESTS = {"gfx90a": "digest", "gfx11-generic": "digest"}
+MARKER = {"kernel_name": "lib", "kpack_search_paths": ["/@GFXARCH@.debug", hip.SEARCH_PATH, "/all"]}
+DIGESTS = {"gfx90a": "digest", "gfx900": "digest", "gfx11-generic": "digest"}
 UNKNOWN = [None, True, -1, -200, 1 << 40, 0.5, b"bytes", msgpack.ExtType(1, b"ext"), {1: [2]}]
 # Without checksums, a changed archive gets further.
 BARE = {f"lib#{index}": objects for index, objects in enumerate(CODE)}
@@ -21,6 +21,7 @@ SEEDS = {
         msgpack.packb(MARKER),
         msgpack.packb({**MARKER, "code_digests": DIGESTS, "unknown": UNKNOWN}),
     ],
+    "variables": [b"1,0", b' "GPU-00,2,-1" ', b"none:/none/a_@GFXARCH@.kpack::none/@GFXARCH@/b"],
     "archive": [
         *(hip.archive(CODE, scheme, "digest", "lib", more=UNKNOWN) for scheme in ("zstd", "none")),
         *(forge.archive(BARE, scheme) for scheme in ("zstd-per-kernel", "none")),

@@ -4,12 +4,25 @@
 extern "C" int printf(const char *, ...);
 extern "C" int hipGetDeviceCount(int *);
 extern "C" int hipSetDevice(int);
+extern "C" int hipDeviceSynchronize();
 extern "C" int hipGetSymbolAddress(void **, const void *);
 
+#ifndef STEP
+#define STEP 1
+#endif
+// Code for different features can have the same instructions, so it also says what it is for.
+#ifndef __amdgcn_target_id__
+#define __amdgcn_target_id__ "the host"
+#endif
+
+#ifdef MANAGED
+__attribute__((managed))
+#endif
 __device__ int counter;
+__device__ char target[64] = __amdgcn_target_id__;
 
 extern "C" __global__ void count() {
-    counter++;
+    counter += STEP;
 }
 
 template <typename Call> static void on_every_gpu(Call call) {
@@ -21,11 +34,19 @@ template <typename Call> static void on_every_gpu(Call call) {
 
 extern "C" void launch() {
     dim3 one = {1, 1, 1};
-    on_every_gpu(
-        [&] { return hipLaunchKernel((const void *)count, one, one, nullptr, 0, nullptr); });
+    on_every_gpu([&] {
+        return hipLaunchKernel((const void *)count, one, one, nullptr, 0, nullptr) ||
+               hipDeviceSynchronize();
+    });
 }
 
+// Only a made-up GPU's memory can be read like this.
 extern "C" void look_up() {
-    void *address;
-    on_every_gpu([&] { return hipGetSymbolAddress(&address, &counter); });
+    on_every_gpu([] {
+        void *address;
+        int error = hipGetSymbolAddress(&address, target);
+        if (!error)
+            printf("code for %s\n", (const char *)address);
+        return error;
+    });
 }

@@ -3,20 +3,24 @@
  *
  *   FAIL_ALLOCATION=N   its Nth allocation or mapping fails, and "injected" is printed
  *   FAIL_MPROTECT       it may not make a page writable
- *   SLOW_READS          each read of an archive takes a while
- *   EXIT_IN_READ        a signal arrives during such a read, and its handler calls exit(7)
- *   AS_SETUID           it is told that the program is setuid
+ *   FAIL_LISTING        it may not list a folder
+ *   FAIL_OPEN=N         its first N attempts to open a file find no free descriptor
+ *   SLOW_READS          each reading of an archive takes a while
+ *   EXIT_IN_READ        a signal arrives during such a reading, and its handler calls exit(7)
+ *   IN_EXPANSION=PATH   while it first expands code, another thread loads that library
  *   PARTIAL_GPUS        the first list that it gets from HSA ends after one GPU */
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -65,23 +69,53 @@ int mprotect(void *start, size_t size, int protection) {
     return syscall(SYS_mprotect, start, size, protection);
 }
 
+DIR *opendir(const char *path) {
+    if (ASKED("FAIL_LISTING"))
+        return errno = EACCES, NULL;
+    return ((__typeof__(opendir) *)dlsym(RTLD_NEXT, "opendir"))(path);
+}
+
+/* Nothing in these programs creates a file. */
+int open(const char *path, int flags, ...) {
+    static int count;
+    if (ASKED("FAIL_OPEN") && count++ < atoi(getenv("FAIL_OPEN")))
+        return errno = EMFILE, -1;
+    return syscall(SYS_openat, AT_FDCWD, path, flags, 0);
+}
+
 static void leave(int number) {
     exit(7);
 }
 
-ssize_t pread(int fd, void *buffer, size_t size, off_t offset) {
-    if (getenv("EXIT_IN_READ")) {
+/* The bridge calls this once it has read an archive's table, while it still holds its lock. */
+int madvise(void *start, size_t size, int advice) {
+    if (ASKED("EXIT_IN_READ")) {
         signal(SIGUSR1, leave);
         raise(SIGUSR1);
     }
-    if (getenv("SLOW_READS")) /* nothing else in these programs calls it */
-        usleep(50000);
-    return syscall(SYS_pread64, fd, buffer, size, offset);
+    if (ASKED("SLOW_READS"))
+        usleep(100000);
+    return syscall(SYS_madvise, start, size, advice);
 }
 
-unsigned long getauxval(unsigned long type) {
-    __typeof__(getauxval) *original = dlsym(RTLD_NEXT, "getauxval");
-    return type == AT_SECURE && ASKED("AS_SETUID") ? 1 : original(type);
+static void *load_library(void *path) {
+    return dlopen(path, RTLD_LAZY);
+}
+
+void *ZSTD_createDCtx(void) {
+    static bool has_loaded;
+    if (ASKED("IN_EXPANSION") && !has_loaded) {
+        has_loaded = true;
+        pthread_t thread;
+        void *library;
+        pthread_create(&thread, NULL, load_library, getenv("IN_EXPANSION"));
+        pthread_join(thread, &library);
+        dprintf(STDOUT_FILENO, library ? "loaded meanwhile\n" : "not loaded\n");
+    }
+    if (ASKED("FAIL_ALLOCATION") && is_due())
+        return NULL;
+    void *zstd = dlopen("libzstd.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    return ((__typeof__(ZSTD_createDCtx) *)dlsym(zstd, "ZSTD_createDCtx"))();
 }
 
 int hsa_iterate_agents(int (*visit)(uint64_t, void *), void *data) {

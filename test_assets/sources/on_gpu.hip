@@ -13,6 +13,10 @@ static hipError_t run_on(int device, int *results) {
     hipError_t error = hipSetDevice(device);
     if (error || (error = hipMalloc(&values, COUNT * sizeof *values)))
         return error;
+    // HIP 7.2 crashes in the launch of a kernel that has no code, but here it returns an error.
+    hipFuncAttributes attributes;
+    if ((error = hipFuncGetAttributes(&attributes, (const void *)square)))
+        return error;
     void *arguments[] = {&values};
     if ((error = hipLaunchKernel((const void *)square, dim3(1), dim3(COUNT), arguments, 0, 0)))
         return error;

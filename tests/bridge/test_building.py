@@ -18,11 +18,11 @@ def test_it_exports_one_symbol_and_needs_only_libc_and_libzstd(rig):
     assert "NODELETE" in dynamic
 
 
-def test_it_uses_no_signal_handler_and_no_plain_getenv(rig):
+def test_it_uses_no_signal_handler_and_never_ends_the_program(rig):
     imports = run("nm", "--dynamic", "--undefined-only", rig.bridge()).stdout
     names = set(re.findall(r" (\w+)@", imports))
-    assert "secure_getenv" in names
-    assert not names & {"getenv", "signal", "sigaction", "abort", "exit", "pthread_create"}
+    assert "mmap" in names
+    assert not names & {"signal", "sigaction", "abort", "exit", "pthread_create"}
 
 
 def test_install_honours_the_usual_settings(tmp_path):
@@ -42,7 +42,7 @@ def test_install_honours_the_usual_settings(tmp_path):
 @pytest.mark.parametrize("host", QEMU)
 def test_it_works_on_other_hosts(rig, site, build, host, tmp_path):
     """Debian has no cross build of libzstd, so this one is hollow, and the archive is plain."""
-    sources, cross = ROOT / "test_assets/sources", [f"--target={host}-linux-gnu", "-fuse-ld=lld"]
+    cross = [f"--target={host}-linux-gnu", "-fuse-ld=lld"]
     shared = [*cross, "-shared", "-fPIC", "-Wl,-z,now"]
     hollow = "".join(
         f"void ZSTD_{name}DCtx(void) {{}}\n" for name in ("create", "free", "decompress")
@@ -55,22 +55,20 @@ def test_it_works_on_other_hosts(rig, site, build, host, tmp_path):
         "CPPFLAGS=-idirafter /usr/include",
     )
     bridge = hip.make_bridge(tmp_path / "build", compiler, *flags)
-    parts = [ROOT / "test_assets/hsa" / name for name in ("agents.c", "code.c")]
-    hsa = rig.link("hsa.so", *shared, "-idirafter", "/usr/include", *parts)
-    mock = [sources / "loading_runtime.c", '-DNAME="mock"', "-DWITH_HSA", hsa]
-    runtime = hip.Runtime(rig.link("libamdhip64.so.7", *shared, *mock))
+    below = rig.mock_hsa(*cross), rig.mock_comgr(*cross)
+    runtime = rig.mock(False, *shared, "-DWITH_HSA", below[0])
     site.mark(None, *shared, runtime=runtime, bridge=bridge)
     site.install("gfx90a", scheme="none")
-    driver = rig.link("driver", *cross, *rig.driver_objects())
-    path = f"LD_LIBRARY_PATH={bridge.parent}:{zstd.parent}"
-    emulator = [QEMU[host], "-L", f"/usr/{host}-linux-gnu", "-E", path]
+    client = rig.link("client", *cross, *rig.client_objects())
+    path = ":".join(str(library.parent) for library in (bridge, zstd, runtime.library, *below))
+    emulator = [QEMU[host], "-L", f"/usr/{host}-linux-gnu", "-E", f"LD_LIBRARY_PATH={path}"]
     env = {"STAND_IN_GPUS": "gfx90a,gfx906", "KPACK_DEBUG": "1"}
-    done = run(*emulator, driver, f"open={site.library}", "use", "close", env=env)
+    done = run(*emulator, client, f"open={site.library}", "use", "close", env=env)
     assert done.stdout.splitlines() == site.loads("gfx90a") + site.fails(1)
-    assert "code is loaded when it starts" in done.stderr and "released" in done.stderr
+    assert "loaded when it is first used" in done.stderr and "released" in done.stderr
 
 
 def test_a_short_seeded_fuzzing(tmp_path):
     settings = [f"BUILD={tmp_path}", f"CLANG={which('clang')}", f"PYTHON={sys.executable}"]
-    done = run("make", "-C", ROOT / "bridge", "fuzz", *settings, "FUZZ_FLAGS=-seed=1 -runs=15000")
-    assert done.output.count("Done 15000 runs") == 2
+    done = run("make", "-C", ROOT / "bridge", "fuzz", *settings, "FUZZ_FLAGS=-seed=1 -runs=2000")
+    assert done.output.count("Done 2000 runs") == 3

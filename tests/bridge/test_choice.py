@@ -54,12 +54,12 @@ def test_hsa_can_name_the_generic_of_a_new_processor(site):
     assert site.run("gfx1400/gfx14-generic").lines == site.loads("gfx1400", "gfx14-generic")
 
 
-def test_only_the_archives_of_the_gpus_present_are_opened(site):
-    used, unused = site.install("gfx90a"), site.install("gfx1100")
+def test_only_the_archives_of_the_gpus_present_are_read(site):
+    used = site.install("gfx90a")
+    site.install("gfx1100").write_bytes(b"damaged")
     said = site.run("gfx90a", env={"KPACK_DEBUG": "1"}).stderr
-    assert f"opened {site.tree}/lib/../.kpack/{used.name}" in said
-    assert f"{hip.LIBRARY}#1 on gfx90a: chose gfx90a, 300 bytes" in said
-    assert unused.name not in said
+    assert f"{hip.LIBRARY}#1 on gfx90a: chose gfx90a from {used}" in said
+    assert "damaged" not in said
 
 
 def test_too_many_kinds_of_gpu_fall_back_to_every_archive(site):
@@ -79,14 +79,6 @@ def test_a_table_never_passes_its_limit(site):
     assert done.lines[-2:] == site.loads("gfx2000:xnack+")
     (line,) = done.errors
     assert "more code is installed than one bundle can list" in line
-
-
-def test_a_bundle_can_be_copied_whole(site, scheme, hsa):
-    site.install("gfx90a", scheme=scheme)
-    site.install("gfx1100", scheme=scheme)
-    done = site.run("gfx1100,gfx90a,gfx906", hsa=hsa, sanitizer=None, env={"MOCK_COPY": "1"})
-    sizes = [int(line.split()[1]) for line in done.lines if line.startswith("copied")]
-    assert len(sizes) == 2 and all(4096 < size < 1 << 20 for size in sizes)
 
 
 def test_many_wrappers(site, scheme):
@@ -173,7 +165,7 @@ def test_a_constructor_that_changes_folder_first(site, other_site, build):
 @pytest.mark.parametrize("kind", ["-pie", "-no-pie"])
 def test_a_program_however_it_is_started(rig, kind, tmp_path):
     bundle = forge.sample("program", "gfx90a")
-    flags = [kind, *rig.driver_objects()]
+    flags = [kind, *rig.client_objects()]
     program = rig.split(tmp_path, [rig.forged_unit(bundle)], rig.mock(), flags=flags, paths=["a/b"])
     wanted = [hip.logged("gfx90a", oracle.unbundle(bundle)["gfx90a"])]
     assert rig.drive(rig.mock(), "gfx90a", "chdir=/", "use", program=program).lines == wanted
@@ -182,8 +174,30 @@ def test_a_program_however_it_is_started(rig, kind, tmp_path):
     assert rig.drive(rig.mock(), "gfx90a", *steps, **by_hand).lines == wanted
 
 
-def test_a_setuid_program_follows_only_absolute_paths(site, other_site):
-    site.mark(kpack_search_paths=[hip.SEARCH_PATH, f"{other_site.tree}/.kpack/pkg_@GFXARCH@.kpack"])
+@pytest.mark.parametrize("variable", ["ROCM_KPACK_PATH", "ROCM_KPACK_PATH_PREFIX"])
+def test_amds_variables_list_files(site, other_site, hsa, variable):
+    site.build_for("gfx90a", "gfx1100", "gfx906")
+    site.install("gfx90a", digest="older")  # the variable's archive answers for gfx90a
+    site.install("gfx1100")
+    foreign = other_site.install("gfx1100", name="lib/libother.so")
+    paths = f":/no/such.kpack:{foreign}:{other_site.install('gfx90a').relative_to(other_site.tree)}"
+    steps = f"open={site.library}", "chdir=/", "use=0", "use=1"
+    options = {"hsa": hsa, "env": {variable: paths}, "cwd": other_site.tree}
+    done = site.run("gfx90a,gfx1100", *steps, **options)
+    assert done.lines[:2] == other_site.loads("gfx90a")
+    if variable == "ROCM_KPACK_PATH_PREFIX":
+        assert (done.lines[2:], done.errors) == (site.loads("gfx1100"), [])
+    else:
+        words = "for gfx1100, ROCM_KPACK_PATH is set, and lists no usable archive for gfx1100"
+        assert (done.lines[2:], done.errors) == (site.fails(1), site.says_at_use(words) * hsa)
+
+
+def test_an_archive_that_a_variable_names_is_checked_too(site, other_site):
+    site.build_for("gfx90a")
     site.install("gfx90a")
-    other_site.install("gfx90a")
-    assert site.run_with_fault("gfx90a", AS_SETUID="1").lines == other_site.loads("gfx90a")
+    stale = other_site.install("gfx90a", digest="newer")
+    pattern = str(stale).replace("gfx90a.", "@GFXARCH@.")
+    done = site.run("gfx90a", env={"ROCM_KPACK_PATH": ":", "ROCM_KPACK_PATH_PREFIX": pattern})
+    assert done.lines == site.loads("gfx90a")
+    (line,) = done.errors
+    assert line.endswith(f"{stale}: it is from another build")

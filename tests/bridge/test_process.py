@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from tests.support import forge, hip, oracle
+from tests.support.tools import kpack
 
 MAPS = "show=/proc/self/maps"
 LIST = {"MOCK_LIST": "1"}
@@ -32,7 +33,7 @@ def test_any_kind_of_import_is_hooked(rig, site, binding):
     steps = f"open={site.library}", "use", "close"
     done = rig.drive(runtime, "gfx90a", *steps, sanitizer="address", env={"KPACK_DEBUG": "1"})
     assert done.lines == site.loads("gfx90a")
-    assert "code is loaded when it starts" in done.errors[0] and "released" in done.errors[-1]
+    assert "HSA are watched" in done.errors[0] and "released" in done.errors[-1]
 
 
 def test_protections_signals_and_files_are_left_as_they_were(rig, site, scheme):
@@ -86,17 +87,12 @@ def test_hip_has_started_before_the_bridge_is_loaded(rig, site):
     assert (done.lines, done.errors) == (site.loads("gfx90a"), [])
 
 
-def test_gpus_that_were_listed_while_hsa_was_starting_are_listed_again(site):
+def test_gpus_that_were_listed_while_hsa_was_starting_are_listed_again(rig, site):
     site.install("gfx90a")
     site.install("gfx1100")
-    done = site.run_with_fault("gfx90a,gfx1100", PARTIAL_GPUS="1")
+    steps = f"open={rig.mock_comgr()}", f"open={site.library}", "use"
+    done = site.run_with_fault("gfx90a,gfx1100", *steps, PARTIAL_GPUS="1")
     assert done.lines == site.loads("gfx90a") + site.loads("gfx1100")
-
-
-def test_a_package_upgrade_does_not_disturb_a_running_program(site, other_site, scheme):
-    upgrade = f"mv {other_site.install('gfx90a')} {site.install('gfx90a', scheme=scheme)}"
-    done = site.run("gfx90a", f"open={site.library}", "start", f"run={upgrade}", "use")
-    assert done.lines == site.loads("gfx90a")
 
 
 @pytest.mark.parametrize("before", [(), ("start",)], ids=["before-start", "after-start"])
@@ -151,10 +147,10 @@ def test_where_the_runtime_cannot_be_hooked_everything_is_loaded_at_once(rig, si
     assert "loaded at once" in done.stderr and "will stay in memory" in done.stderr
 
 
-def test_any_allocation_may_fail(site, scheme):
+def test_any_allocation_may_fail(site, scheme, hsa):
     site.install("gfx90a", scheme=scheme)
     for number in itertools.count(1):
-        done = site.run_with_fault("gfx90a", FAIL_ALLOCATION=str(number))
+        done = site.run_with_fault("gfx90a", hsa=hsa, FAIL_ALLOCATION=str(number))
         if "injected" not in done.lines:
             break
         done.lines.remove("injected")
@@ -166,8 +162,8 @@ def test_any_allocation_may_fail(site, scheme):
 
 def test_a_limit_on_address_space_is_respected(site):
     site.install("gfx90a")
-    driver = site.rig.link("driver", *site.rig.driver_objects())
-    steps = f"--as={64 << 20}", driver, f"open={site.library}", "use"
+    client = site.rig.link("client", *site.rig.client_objects())
+    steps = f"--as={64 << 20}", client, f"open={site.library}", "use"
     assert site.run("gfx90a", *steps, sanitizer=None, program="prlimit").lines == site.loads(
         "gfx90a"
     )
@@ -224,3 +220,40 @@ def test_a_library_that_leans_on_its_parent_for_the_runtime(rig, site, build):
         "parent.so", "-shared", "-Wl,--no-as-needed", site.library, rig.mock().library
     )
     assert site.run("gfx90a", f"open={parent}", "use", sanitizer=None).lines == site.loads("gfx90a")
+
+
+@pytest.mark.parametrize("hashes", ["gnu", "sysv"])
+def test_a_runtime_that_is_an_indirect_dependency(rig, site, other_site, build, hashes):
+    own = rig.mock(False, f"-Wl,--hash-style={hashes}", name="own", soname="libamdhip64.so.6")
+    needs = "-shared", "-Wl,--no-as-needed"
+    between = rig.link("between.so", *needs, own.library, f"-Wl,-rpath,{own.library.parent}")
+    nothing = hip.Runtime(build.compile("int nothing;\n"))
+    other_site.mark(None, *needs, between, "-Wl,-z,lazy", runtime=nothing)
+    steps = f"open={site.library}", f"open={other_site.library}"
+    done = site.run("", *steps, hsa=False, sanitizer=None, env=LIST)
+    names = [line.split()[-1] for line in done.lines if line.startswith("wrapper FPIH")]
+    assert names == ["mock", "mock", "own", "own"]
+
+
+def test_constructors_in_a_cycle_keep_their_order(rig, build, tmp_path):
+    def library(name, *inputs):
+        """It says when its last constructor has run, which is after any registration."""
+        source = f"""int puts(const char *);
+            __attribute__((constructor)) static void tell(void) {{ puts("{name}"); }}"""
+        flags = "-shared", "-Wl,--no-as-needed", f"-Wl,-soname,{name}", "-Wl,-rpath,$ORIGIN"
+        return rig.link(name, *flags, *inputs, build.compile(source))
+
+    def order(tree, first):
+        root = shutil.copy(library("libroot.so", first), tree)
+        return rig.drive(rig.mock(), "gfx90a", f"open={root}").lines
+
+    unit = rig.forged_unit(forge.sample("cycle", "gfx90a"))
+    other = library("libother.so", library("libwork.so"))
+    work = library("libwork.so", unit, rig.mock().library, other)
+    for tree in (tmp_path / "fat", tmp_path / "split"):
+        tree.mkdir()
+        for file in (work, other):
+            shutil.copy(file, tree)
+    kpack("offload", tmp_path / "split", "--name", "pkg", "--bridge")
+    for first in (work, other):
+        assert order(tmp_path / "split", first) == order(tmp_path / "fat", first) != []

@@ -76,23 +76,19 @@ def test_the_shard_example_gives_each_gpu_its_own_builders_code(tmp_path, instal
     env = {**installed, "LD_LIBRARY_PATH": str(rig.bridge().parent), "CLANG": which("clang")}
     said = run(ROOT / "examples/shards/demo", tmp_path / "demo", env=env).stdout
     assert said.count("ok: 1 offloaded binary, 2 wrappers, 6 code objects in 3 archives") == 2
-    path, gpus = "usr/lib/sharded/libsharded.so", ("gfx900", "gfx90a", "gfx1030")
+    path = "usr/lib/sharded/libsharded.so"
+    gpus = {"gfx900": "gfx900:xnack-", "gfx90a": "gfx90a:sramecc+:xnack-", "gfx1030": "gfx1030"}
     expected = [
-        hip.logged(gpu, objects[gpu])
-        for gpu in gpus
-        for objects in oracle.fat_code(tmp_path / "demo/source" / gpu / path)
+        hip.logged(gpu, objects[processor])
+        for processor, gpu in gpus.items()
+        for objects in oracle.fat_code(tmp_path / "demo/source" / processor / path)
     ]
     for kind, pattern in ((Deb, "*.deb"), (Rpm, "rpm/RPMS/*/*.rpm")):
         root = tmp_path / kind.__name__
         for file in (tmp_path / "demo").glob(pattern):
             kind(file).unpack(root)
-        probe = rig.stand_in().with_name("probe")
-        found = {
-            "LD_LIBRARY_PATH": f"{probe.parent}:{env['LD_LIBRARY_PATH']}",
-            "XDG_CACHE_HOME": str(tmp_path),
-        }
-        done = run(probe, root / path, env={**found, "STAND_IN_GPUS": ",".join(gpus)})
-        assert sorted(done.stdout.splitlines()) == sorted(expected)
+        done = rig.drive(hip.real_runtime(), ",".join(gpus.values()), f"open={root / path}", "use")
+        assert sorted(done.lines) == sorted(expected)
 
 
 def test_the_example_spec(tmp_path, installed, rig):

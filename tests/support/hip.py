@@ -1,4 +1,4 @@
-"""The bridge at work: HIP runtimes real and mock, the stand-in for HSA, and binaries to load."""
+"""The bridge at work: HIP runtimes real and mock, the made-up driver, and binaries to load."""
 
 import fcntl
 import hashlib
@@ -12,16 +12,20 @@ from typing import NamedTuple
 import msgpack
 import zstandard
 
-from test_assets.builder import SOURCES, MissingTool
+from test_assets.builder import HIP, SOURCES, MissingTool
 from tests.support import forge
 from tests.support.tools import ROOT, kpack, run, which
 
 BRIDGE = "libhipkpack.so.1"
-HSA = "libhsa-runtime64.so.1"
 MULTIARCH = "usr/lib/x86_64-linux-gnu"
 LIBRARY = "lib/libwork.so.1"
 SEARCH_PATH = "../.kpack/pkg_@GFXARCH@.kpack"
+V4 = "-mcode-object-version=4"  # the newest that HIP 5.2 reads
 SANITIZERS = {"address": "-fsanitize=address,undefined", "thread": "-fsanitize=thread"}
+# HSA 7.2 says this at the end of a program, with a fat library too.
+HSA_LEAK = "Warning: Resource leak detected by SharedSignalPool"
+# The constant by which the bridge knows a runtime that gives a GPU its sibling's code.
+SIBLING_PATCH = "0269c"
 
 
 class Runtime(NamedTuple):
@@ -32,11 +36,20 @@ class Runtime(NamedTuple):
     def version(self):
         return tuple(map(int, self.library.resolve().name.split(".")[2:4]))
 
+    @property
+    def runs_sibling_code(self):
+        """Of the runtimes that we test, only Debian 13's has that patch."""
+        return self.version == (5, 7)
+
+
+def has_more_runtimes():
+    return bool(os.environ.get("KPACK_HIP_RUNTIMES"))
+
 
 def runtime_names():
     """The real runtimes to test. scripts/hip-runtimes adds to the two that CI has."""
-    more = os.environ.get("KPACK_HIP_RUNTIMES")
-    return ["system", "hip-6.3", *(sorted(os.listdir(more)) if more else ())]
+    more = os.listdir(os.environ["KPACK_HIP_RUNTIMES"]) if has_more_runtimes() else []
+    return ["system", "hip-6.3", *sorted(more)]
 
 
 def real_runtime(name="system"):
@@ -64,20 +77,25 @@ def make_bridge(folder, *settings):
     return Path(folder, BRIDGE)
 
 
-def make_stand_in(folder, *runtimes):
-    """Build the stand-in for HSA and its `probe` in `folder`, to serve these runtimes."""
+def make_driver(path):
+    """Build the made-up kernel driver, on which a real runtime and its own HSA run."""
     if not Path("/usr/include/hsa/hsa.h").exists():
         raise MissingTool("libhsa-runtime-dev")
-    run(ROOT / "test_assets/hsa/build", folder, *(runtime.library for runtime in runtimes))
-    return Path(folder, HSA)
+    run(ROOT / "test_assets/kfd/build", path)
+    return path
+
+
+def hash_of(data):
+    """64-bit FNV-1a, as in test_assets/kfd/hash.h."""
+    value = 0xCBF29CE484222325
+    for byte in data:
+        value = (value ^ byte) * 0x100000001B3 % (1 << 64)
+    return f"{value:016x}"
 
 
 def logged(gpu, code):
-    """The line that the stand-in and the mock print when they load this code for this GPU."""
-    value = 0xCBF29CE484222325
-    for byte in code:
-        value = (value ^ byte) * 0x100000001B3 % (1 << 64)
-    return f"load {gpu} {len(code)} {value:016x}"
+    """The line that the made-up driver and the mock print when they load this code for this GPU."""
+    return f"load {gpu} {len(code)} {hash_of(code)}"
 
 
 class Rig:
@@ -106,41 +124,69 @@ class Rig:
             settings = [f"CC={which('clang')}", f"CFLAGS={flags}"]
         return self._once(sanitizer, BRIDGE, lambda out: make_bridge(out.parent, *settings))
 
-    def stand_in(self, runtime=None):
-        """The stand-in that serves a real runtime. The mock needs no more than the system's."""
-        runtime = runtime or real_runtime()
-        return self._once(runtime, HSA, lambda out: make_stand_in(out.parent, runtime))
+    def driver(self):
+        return self._once(None, "driver.so", make_driver)
 
-    def mock(self, hsa=True, *flags, name="mock", soname="libamdhip64.so.7"):
-        source = [SOURCES / "loading_runtime.c", f'-DNAME="{name}"', f"-Wl,-soname,{soname}"]
-        below = ["-DWITH_HSA", self.stand_in()] if hsa else []
-        return Runtime(self.link(soname, "-shared", "-fPIC", *source, *below, *flags))
+    def mock_part(self, source, soname, *flags):
+        return self.link(
+            soname, "-shared", "-fPIC", f"-Wl,-soname,{soname}", SOURCES / source, *flags
+        )
 
-    def driver_objects(self):
-        kernels = ROOT / "test_assets/hsa/kernels.c"
-        return ["-rdynamic", "-pthread", SOURCES / "driver.c", kernels]
+    def mock_hsa(self, *flags):
+        return self.mock_part("mock_hsa.c", "libhsa-runtime64.so.1", *flags)
+
+    def mock_comgr(self, *flags):
+        return self.mock_part("mock_comgr.c", "libamd_comgr.so.3", *flags)
+
+    def mock(self, hsa=True, *flags, name="mock", soname="libamdhip64.so.7", version="7.2"):
+        """`version` is that of its newest symbols."""
+        script = self._once(version, "versions", lambda out: out.write_text(f"hip_{version} {{}};"))
+        own = [f'-DNAME="{name}"', f"-Wl,--version-script={script}"]
+        below = ["-DWITH_HSA", self.mock_hsa()] if hsa else []
+        return Runtime(self.mock_part("mock_hip.c", soname, *own, *below, *flags))
+
+    def patched_mock(self):
+        """It looks like Debian 13's runtime to the bridge, but knows nothing of siblings."""
+        sign = self.build.compile(f'const char *sign = "{SIBLING_PATCH}";\n')
+        return self.mock(True, sign, version="5.6")
+
+    def client_objects(self):
+        return ["-rdynamic", "-pthread", SOURCES / "client.c"]
 
     def faults(self):
         return self.link("faults.so", "-shared", "-fPIC", "-fno-builtin", SOURCES / "faults.c")
 
     def drive(self, runtime, gpus, *steps, sanitizer=None, env=None, program=None, **options):
-        """Run test_assets/sources/driver.c. `.lines` is its output, and `.errors` its stderr."""
+        """Run test_assets/sources/client.c. `.lines` is its output, and `.errors` its stderr.
+
+        A real runtime runs with its own HSA, on the made-up driver. `bridge` names another bridge.
+        """
+        bridge = options.pop("bridge", None) or self.bridge(sanitizer)
         flags = [SANITIZERS[sanitizer]] if sanitizer else []
-        program = program or self.link("driver", *self.driver_objects(), *flags)
+        program = program or self.link("client", *self.client_objects(), *flags)
         real = not runtime.library.is_relative_to(self.folder)
-        libraries = [self.stand_in(runtime if real else None), self.bridge(sanitizer)]
-        path = ":".join(str(library.parent) for library in (*libraries, runtime.library))
+        mocks = [] if real else [self.mock_hsa(), self.mock_comgr()]
+        libraries = [*mocks, bridge, runtime.library]
+        path = ":".join(str(library.parent) for library in libraries)
         settings = {
             "STAND_IN_GPUS": gpus,
             "XDG_CACHE_HOME": str(self.folder),  # newer runtimes keep the kernels that they compile
             **({} if runtime.launcher else {"LD_LIBRARY_PATH": path}),
-            **({"LD_PRELOAD": str(libraries[0])} if real and not runtime.launcher else {}),
+            **({"LD_PRELOAD": str(self.driver())} if real else {}),
             **(env or {}),
         }
         launcher = [*runtime.launcher, "--library-path", path] if runtime.launcher else []
         done = run(*launcher, program, *steps, env=settings, timeout=60, **options)
-        done.lines, done.errors = done.stdout.splitlines(), done.stderr.splitlines()
+        done.lines = done.stdout.splitlines()
+        done.errors = [line for line in done.stderr.splitlines() if not line.startswith(HSA_LEAK)]
         return done
+
+    def caller(self, *flags):
+        """An object of test_assets/sources/caller.hip, whose device code has debug information."""
+        arches = [
+            f"--offload-arch={name}" for name in ("gfx90a:xnack+", "gfx90a:xnack-", "gfx1030")
+        ]
+        return self.build.compile("caller.hip", *HIP, V4, *arches, *flags)
 
     def forged_unit(self, *bundles):
         """An object with one wrapper, and one kernel, for each of these bundles."""
@@ -166,9 +212,10 @@ class Rig:
 
     def marked(self, place, marker=None, *flags, runtime=None, bridge=None, wrappers=2, **fields):
         """Write an attached library whose marker has these bytes, or the usual fields and these."""
+        kind = fields.pop("kind", ["-shared"])  # a program's flags make it a program
         libraries = (runtime or self.mock()).library, bridge or self.bridge()
         inputs = [SOURCES / "forged_unit.c", *libraries]
-        blank = self.link("blank", "-shared", "-fPIC", f"-DWRAPPERS={wrappers}", *inputs, *flags)
+        blank = self.link("blank", *kind, "-fPIC", f"-DWRAPPERS={wrappers}", *inputs, *flags)
         usual = {"kernel_name": LIBRARY, "kpack_search_paths": [SEARCH_PATH]}
         place.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(blank, place)

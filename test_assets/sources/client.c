@@ -3,9 +3,13 @@
  *   open=PATH  global=PATH  deep=PATH   dlopen: lazy and local, global, or with RTLD_DEEPBIND
  *   close                               dlclose the last one opened
  *   start  use                          start HIP; load every wrapper's code on every GPU
+ *   count                               start HIP, and print how many GPUs it sees
+ *   use=DEVICE                          load it on that GPU alone
  *   call=NAME                           call a function of the last one opened
  *   start=aside                         start HIP on another thread
  *   chdir=PATH  run=COMMAND  fork       after fork, the child goes on and the parent waits for it
+ *   chroot=PATH  set=NAME=VALUE         change the root; set a variable
+ *   spare=COUNT                         leave itself only so many free descriptors
  *   show=FILE                           copy a file, such as /proc/self/maps, to stdout
  *   files                               print how many files are open
  *   thread=PATH                         start a thread that opens, uses and closes a library often
@@ -14,16 +18,76 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../hsa/kernels.h"
-
 #define ROUNDS 10
+
+static _Thread_local struct {
+    void *handle, *kernel;
+} wrappers[4096];
+static _Thread_local size_t wrapper_count;
+
+static int find_runtime(struct dl_phdr_info *object, size_t size, void *path) {
+    *(const char **)path = object->dlpi_name;
+    return strstr(object->dlpi_name, "libamdhip64.so") != NULL;
+}
+
+static void *hip_function(const char *name) {
+    const char *path;
+    void *runtime = dl_iterate_phdr(find_runtime, &path) ? dlopen(path, RTLD_LAZY) : NULL;
+    void *function = runtime ? dlsym(runtime, name) : NULL;
+    if (!function) {
+        fprintf(stderr, "no loaded HIP runtime has %s\n", name);
+        exit(2);
+    }
+    dlclose(runtime);
+    return function;
+}
+
+/* The program exports this, and so hears of each kernel on its way to the runtime. It does not link
+ * to HIP, so that one build serves every version. */
+void __hipRegisterFunction(void *handle, void *kernel, char *symbol, char *name, unsigned limit,
+                           void *thread, void *block, void *block_size, void *grid, void *warp) {
+    if (wrapper_count == 0 || wrappers[wrapper_count - 1].handle != handle) {
+        if (wrapper_count == sizeof wrappers / sizeof *wrappers)
+            abort();
+        wrappers[wrapper_count].handle = handle;
+        wrappers[wrapper_count++].kernel = kernel;
+    }
+    __typeof__(__hipRegisterFunction) *original = hip_function("__hipRegisterFunction");
+    original(handle, kernel, symbol, name, limit, thread, block, block_size, grid, warp);
+}
+
+/* Return how many GPUs it sees. */
+static int start_hip(void) {
+    int (*count_devices)(int *) = hip_function("hipGetDeviceCount");
+    int count = 0;
+    return count_devices(&count) == 0 ? count : 0;
+}
+
+/* Ask for one kernel of each wrapper on each GPU, and print a line for each failure. */
+static void use_kernels(const char *only) {
+    int (*set_device)(int) = hip_function("hipSetDevice");
+    int (*get_attributes)(void *, const void *) = hip_function("hipFuncGetAttributes");
+    for (int device = 0, count = start_hip(); device < count; device++) {
+        for (size_t i = 0; i < wrapper_count && (!only || atoi(only) == device); i++) {
+            long attributes[64];
+            int error = set_device(device);
+            if (!error)
+                error = get_attributes(attributes, wrappers[i].kernel);
+            if (error)
+                printf("error %d from wrapper %zu on device %d\n", error, i, device);
+        }
+    }
+    fflush(stdout);
+}
 
 static _Thread_local struct {
     void *handle;
@@ -40,7 +104,7 @@ const char *__tsan_default_suppressions(void) {
 
 static void require(int condition, const char *what) {
     if (!condition) {
-        fprintf(stderr, "driver: %s\n", what);
+        fprintf(stderr, "client: %s\n", what);
         _exit(2);
     }
 }
@@ -60,7 +124,7 @@ static void close_library(void) {
 static void *churn(void *path) {
     for (int round = 0; round < ROUNDS; round++) {
         open_library(path, RTLD_NOW);
-        use_kernels();
+        use_kernels(NULL);
         close_library();
     }
     return NULL;
@@ -106,6 +170,15 @@ static int count_files(void) {
     return count;
 }
 
+static void limit_files(int spare) {
+    struct rlimit limit;
+    int lowest_free = dup(STDIN_FILENO);
+    close(lowest_free);
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = lowest_free + spare;
+    require(setrlimit(RLIMIT_NOFILE, &limit) == 0, "setrlimit");
+}
+
 static void take_step(const char *step, char *value) {
     pid_t child;
     if (!strcmp(step, "open"))
@@ -120,12 +193,20 @@ static void take_step(const char *step, char *value) {
         pthread_create(&threads[thread_count++], NULL, start_thread, NULL);
     else if (!strcmp(step, "start"))
         start_hip();
+    else if (!strcmp(step, "count"))
+        printf("devices %d\n", start_hip());
     else if (!strcmp(step, "call"))
         ((void (*)(void))dlsym(libraries[library_count - 1].handle, value))();
     else if (!strcmp(step, "use"))
-        use_kernels();
+        use_kernels(value);
     else if (!strcmp(step, "chdir"))
         require(chdir(value) == 0, value);
+    else if (!strcmp(step, "chroot"))
+        require(chroot(value) == 0 && chdir("/") == 0, value);
+    else if (!strcmp(step, "set"))
+        putenv(value);
+    else if (!strcmp(step, "spare"))
+        limit_files(atoi(value));
     else if (!strcmp(step, "run"))
         require(system(value) == 0, value);
     else if (!strcmp(step, "show"))

@@ -1,10 +1,17 @@
 /* A mock of libamdhip64 that reads bundles by the real one's rules: only 4,096 bytes of table, the
  * first entry that fits, and no code for any GPU if one has no entry. It prints what it loads as
- * the stand-in for HSA does, and takes its GPUs from STAND_IN_GPUS too.
+ * the made-up driver does, and takes its GPUs from STAND_IN_GPUS too.
  *
- * With -DWITH_HSA it starts HSA at the first call and reads bundles then. Without, it reads each at
- * registration. MOCK_LIST prints every entry, and MOCK_COPY copies each bundle whole. */
+ * With -DWITH_HSA it starts HSA at the first call and reads bundles then. It hands each code object
+ * to comgr and then to HSA, and aborts if the two were given different bytes. It finds comgr with
+ * dlsym, or imports it with -DIMPORTS_COMGR. Without HSA, it reads each bundle at registration.
+ *
+ *   MOCK_LIST           print every entry
+ *   MOCK_COPY           work on a copy of each whole bundle
+ *   MOCK_SKIPS_COMGR    read metadata without comgr
+ *   MOCK_STARTS_LAZILY  neither load comgr nor list a GPU's pools */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -12,16 +19,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../hsa/hash.h"
+#include "../kfd/hash.h"
+#include "mock.h"
 
 #define ID "hipv4-amdgcn-amd-amdhsa--"
-#define GPU_LIMIT 40
+#define STUB_NAME "libhipkpack "
 enum { NO_BINARY = 209, INVALID_CODE = 218 };
-
-int hsa_init(void);
-int hsa_iterate_agents(int (*visit)(uint64_t, void *), void *data);
-int hsa_code_object_reader_create_from_memory(const void *code, size_t size, uint64_t *reader);
-int hsa_code_object_reader_destroy(uint64_t reader);
 
 struct wrapper {
     char magic[4];
@@ -34,10 +37,8 @@ static struct module {
     struct module *next;
     const char *bundle;
     const void *kernel;
-    struct {
-        const char *bytes;
-        size_t size;
-    } code[GPU_LIMIT];
+    char *copy;
+    struct code code[GPU_LIMIT];
 } *modules;
 
 const char *mock_name = NAME;
@@ -51,18 +52,27 @@ static bool fits(char *target, const char *gpu) {
     char processor[96], *features = target;
     sscanf(gpu, "%95[^:]", processor);
     bool same = strcmp(strsep(&features, ":"), processor) == 0;
-#define GPU(name, machine, generic) same |= !strcmp(processor, name) && !strcmp(target, generic);
+#define GPU(name, machine, generic, siblings) same |= !strcmp(processor, name) && !strcmp(target, generic);
 #include "../../bridge/gpus.inc"
     while (same && features)
         same = strstr(gpu, strsep(&features, ":"));
     return same;
 }
 
+/* As clang's unbundler does, it drops an entry that lies outside the bundle. */
+static void copy_bundle(struct module *module, size_t size) {
+    module->copy = memcpy(malloc(size), module->bundle, size);
+    for (struct code *code = module->code; code < module->code + gpu_count; code++) {
+        size_t offset = (uintptr_t)code->bytes - (uintptr_t)module->bundle;
+        code->bytes = offset < size && code->size <= size - offset ? module->copy + offset : NULL;
+    }
+}
+
 static void read_bundle(struct module *module) {
     const char *at = module->bundle + 32;
     uint64_t count, numbers[3] = {0}; /* offset, size, length of the id */
     if (memcmp(module->bundle, "__CLANG_OFFLOAD_BUNDLE__", 24) != 0)
-        abort();
+        return;
     for (memcpy(&count, at - 8, 8); count > 0; count--, at += 24 + numbers[2]) {
         memcpy(numbers, at, 24);
         if (at + 24 + numbers[2] >= module->bundle + 4096)
@@ -82,8 +92,7 @@ static void read_bundle(struct module *module) {
         }
     }
     if (getenv("MOCK_COPY"))
-        printf("copied %lu %llx\n", numbers[0] + numbers[1],
-               hash_of(module->bundle, numbers[0] + numbers[1]));
+        copy_bundle(module, numbers[0] + numbers[1]);
 }
 
 __attribute__((constructor)) static void read_gpus(void) {
@@ -98,15 +107,39 @@ __attribute__((constructor)) static void read_gpus(void) {
 }
 
 #ifdef WITH_HSA
-static int ignore_agent(uint64_t agent, void *data) {
-    return 0;
+#ifdef IMPORTS_COMGR
+#define set_data amd_comgr_set_data
+#else
+static __typeof__(amd_comgr_set_data) *set_data;
+#endif
+
+static int list_pools(uint64_t agent, void *data) {
+    if (agent != CPU_AGENT && getenv("MOCK_STARTS_LAZILY"))
+        return 0;
+#ifndef IMPORTS_COMGR
+    if (agent == FIRST_GPU_AGENT)
+        set_data = dlsym(dlopen("libamd_comgr.so.3", RTLD_LAZY), "amd_comgr_set_data");
+#endif
+    return hsa_amd_agent_iterate_memory_pools(agent, NULL, NULL);
+}
+
+/* Replace the code by what HSA is given. False if that is refused. */
+static bool pass_down(struct code *code) {
+    struct code metadata = *code;
+    if (!getenv("MOCK_SKIPS_COMGR"))
+        set_data(&metadata, code->size, code->bytes);
+    if (hsa_code_object_reader_create_from_memory(code->bytes, code->size, code) != 0)
+        return false;
+    if (metadata.size != code->size || memcmp(metadata.bytes, code->bytes, code->size) != 0)
+        abort();
+    return true;
 }
 #endif
 
 static void start(void) {
 #ifdef WITH_HSA
     hsa_init();
-    hsa_iterate_agents(ignore_agent, NULL);
+    hsa_iterate_agents(list_pools, NULL);
     pthread_mutex_lock(&mutex);
     for (struct module *module = modules; module; module = module->next)
         if (module->bundle)
@@ -137,8 +170,9 @@ void __hipUnregisterFatBinary(struct module *module) {
         place = &(*place)->next;
     *place = module->next;
     pthread_mutex_unlock(&mutex);
-    if (module->bundle && module->bundle[0] != '_') /* it must be there until this returns */
-        abort();
+    if (module->bundle) /* it must be there until this returns */
+        (void)*(const volatile char *)module->bundle;
+    free(module->copy);
     free(module);
 }
 
@@ -171,17 +205,14 @@ int hipFuncGetAttributes(void *attributes, const void *kernel) {
     for (int i = 0; i < gpu_count; i++)
         if (!module->code[i].bytes)
             return NO_BINARY;
-    const char *bytes = module->code[device].bytes;
-    size_t size = module->code[device].size;
-    if (memmem(bytes, size, "libhipkpack placeholder", 23))
-        return INVALID_CODE;
+    struct code code = module->code[device];
 #ifdef WITH_HSA
-    uint64_t reader;
-    if (hsa_code_object_reader_create_from_memory(bytes, size, &reader) != 0)
+    if (!pass_down(&code))
         return INVALID_CODE;
-    hsa_code_object_reader_destroy(reader);
 #endif
-    printf("load %s %zu %016llx\n", gpus[device], size, hash_of(bytes, size));
+    if (memmem(code.bytes, code.size, STUB_NAME, strlen(STUB_NAME)))
+        return INVALID_CODE;
+    printf("load %s %zu %016llx\n", gpus[device], code.size, hash_of(code.bytes, code.size));
     return 0;
 }
 

@@ -1,0 +1,7 @@
+/* As much of libamd_comgr as the bridge and the mock of HIP need. */
+#include "mock.h"
+
+int amd_comgr_set_data(struct code *data, size_t size, const void *bytes) {
+    *data = (struct code){bytes, size};
+    return 0;
+}
