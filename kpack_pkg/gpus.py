@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 # `flag` is EF_AMDGPU_MACH, the number in a code object's ELF header. `generic` names the code
@@ -127,6 +128,11 @@ def siblings_of(processor: str) -> list[str]:
     return [name for name in next(rows, "").split() if name != processor]
 
 
+def sibling_among(processor: str, built: Collection[str]) -> str | None:
+    """The one of `built` whose code this processor falls back on. Of several, the first is run."""
+    return next((name for name in siblings_of(processor) if name in built), None)
+
+
 def chip_of(processor: str) -> str:
     """The plain name of the hardware that `processor` stands for."""
     return (GPUS[processor].chip if processor in GPUS else None) or processor.removesuffix(
@@ -139,3 +145,10 @@ def names_for(processor: str) -> list[str]:
     twins = [name for name in GPUS if chip_of(name) == chip_of(processor)]
     generics = (GENERIC_OF[name] for name in twins if name in GENERIC_OF)
     return list(dict.fromkeys([processor, *twins, *generics]))
+
+
+def needed_by(processor: str, built: Collection[str]) -> list[str]:
+    """Those of `built` whose code or loose files this GPU needs: its own, or else a sibling's."""
+    own = [name for name in names_for(processor) if name in built]
+    sibling = sibling_among(processor, built)
+    return [sibling] if sibling and not own else own

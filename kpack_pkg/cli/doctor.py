@@ -6,16 +6,15 @@ import argparse
 from collections.abc import Sequence
 
 from kpack_pkg.cli.console import Console, print_json, size
-from kpack_pkg.distro.machine.checkup import check_up
-from kpack_pkg.errors import FormatError, UsageError, blame, shown
+from kpack_pkg.distro.machine.checkup import Checkup, check_up
+from kpack_pkg.errors import FormatError, UsageError, shown
 from kpack_pkg.lists import split_names
-from kpack_pkg.ops import topology
-from kpack_pkg.ops.doctor import Diagnosis, Status
+from kpack_pkg.ops.doctor.diagnosis import Status
 from kpack_pkg.targets import Target
 
 _WORDS = {
     Status.OK: "has its code",
-    Status.NOT_INSTALLED: "its package is not installed",
+    Status.NOT_INSTALLED: "its code is not installed",
     Status.NOT_BUILT: "was never built for it",
     Status.OTHER_BUILD: "the archive is another build's",
     Status.DAMAGED: "is damaged",
@@ -41,10 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-def _targets(words: Sequence[str], console: Console) -> list[Target]:
-    if not words:
-        with blame("doctor", "name a processor with --gpu"):
-            words = topology.processors(console)
+def _targets(words: Sequence[str]) -> list[Target]:
     try:
         names = split_names(" ".join(words)) or [""]
         return list(dict.fromkeys(map(Target.parse, names)))
@@ -53,28 +49,41 @@ def _targets(words: Sequence[str], console: Console) -> list[Target]:
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    targets = _targets(args.gpu, console)
-    found, commands, spare = check_up(args.paths, targets, console)
-    is_well = all(item.status is Status.OK for item in found)
+    checkup = check_up(args.paths, _targets(args.gpu) if args.gpu else None, console)
+    is_well = all(item.status is Status.OK for item in checkup.results)
     if args.json:
-        results = [{**item._asdict(), "status": item.status.value} for item in found]
-        report = {"gpus": list(map(str, targets)), "ok": is_well, "results": results}
-        print_json({"schema": 1, **report, "commands": commands, "other_gpus_bytes": spare})
+        report = {
+            "schema": 1,
+            "gpus": list(map(str, checkup.targets)),
+            "ok": is_well,
+            "results": [{**r._asdict(), "status": r.status.value} for r in checkup.results],
+            "commands": checkup.commands,
+            "hints": checkup.hints,
+            "other_gpus_bytes": checkup.other_gpus_bytes,
+            "removable_bytes": checkup.removable_bytes,
+        }
+        print_json(report)
+    elif checkup.results:
+        _print(checkup)
     else:
-        _print(targets, found, commands, spare)
+        print("found no HIP binary and no loose kernel file")
     return int(not is_well)
 
 
-def _print(targets: list[Target], found: list[Diagnosis], commands: list[str], spare: int) -> None:
-    if not found:
-        print("found no split binary and no loose kernel file")
-        return
-    for gpu in map(str, targets):
+def _print(checkup: Checkup) -> None:
+    for gpu in map(str, checkup.targets):
         print(f"{gpu}:")
-        for item in (item for item in found if item.gpu == gpu):
-            detail = f" ({shown(item.detail)})" if item.detail else ""
-            print(f"  {shown(item.path)}: {_WORDS[item.status]}{detail}")
-    cure = "; kpack-pkg select removes it" if spare else ""
-    print(f"code for other GPUs takes {size(spare)}{cure}")
-    for command in commands:
+        for item in checkup.results:
+            if item.gpu == gpu:
+                detail = f" ({shown(item.detail)})" if item.detail else ""
+                print(f"  {shown(item.path)}: {_WORDS[item.status]}{detail}")
+    print(f"code for other GPUs takes {size(checkup.other_gpus_bytes)}")
+    if checkup.removable_bytes:
+        choice = " ".join(checkup.kept)
+        print(f"  {size(checkup.removable_bytes)} would go with: kpack-pkg select {choice}")
+    if checkup.fat_bytes:
+        print(f"  {size(checkup.fat_bytes)} is in fat binaries; see kpack-pkg repack and prune")
+    for hint in checkup.hints:
+        print(shown(hint))
+    for command in checkup.commands:
         print(f"run: {shown(command)}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from kpack_pkg.cli.console import Console, print_json
-from kpack_pkg.ops.topology import gpu_nodes
+from kpack_pkg.ops.topology import visible_gpus
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,10 +13,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    nodes = gpu_nodes(console)
-    processors = list(dict.fromkeys(node.processor for node in nodes))
+    sight = visible_gpus(console)
+    if sight.obstacle:
+        console.warn(sight.obstacle)
+    processors = list(dict.fromkeys(node.processor for node in sight.nodes))
     if args.json:
-        print_json({"schema": 1, "gpus": processors, "nodes": [node._asdict() for node in nodes]})
+        nodes = [
+            {"node": node.node, "processor": node.processor, "hardware": node.hardware}
+            for node in sight.nodes
+        ]
+        print_json({"schema": 1, "gpus": processors, "nodes": nodes})
     else:
         print("\n".join(processors))
     return 0

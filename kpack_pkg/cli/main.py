@@ -24,7 +24,7 @@ VERBS = {
     "list": "show what an archive holds",
     "extract": "write code objects out of an archive",
     "gpus": "print the processors of this machine's AMD GPUs",
-    "doctor": "say whether split libraries will work here, and what to install",
+    "doctor": "say whether HIP libraries will work here, and what to install",
     "select": "choose the GPUs whose code this machine installs",
     "control": "declare the device packages in debian/control",
 }

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import argparse
 import shlex
-import subprocess
-import tempfile
+from collections.abc import Sequence
 
 from kpack_pkg.cli.console import Console
-from kpack_pkg.distro import tools
-from kpack_pkg.distro.machine import dnf, managers
+from kpack_pkg.distro.machine import managers
+from kpack_pkg.distro.machine.change import Chooser
+from kpack_pkg.distro.machine.plan import Choice
+from kpack_pkg.distro.machine.selection import write_selection
 from kpack_pkg.errors import UsageError, blame, shown
 from kpack_pkg.gpus import GPUS
 from kpack_pkg.ops import topology
@@ -25,6 +26,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-y", "--yes", action="store_true", help="let apt or dnf go on unasked")
     parser.add_argument("--dry-run", action="store_true", help="show the commands; change nothing")
+    parser.add_argument(
+        "--undo",
+        action="store_true",
+        help="bring back all code, and forget that there was a choice",
+    )
     parser.add_argument(
         "-o", "--output-file", metavar="FILE", help="only write Debian's selection package"
     )
@@ -56,31 +62,20 @@ def _choice(words: list[str], console: Console) -> tuple[str, ...] | None:
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    processors = _choice(args.gpus, console)
+    if args.undo and (args.gpus or args.output_file):
+        raise UsageError("--undo takes no GPU, and writes no file")
     if args.output_file and args.manager == managers.DNF:
         raise UsageError("-o writes a Debian package; with dnf, the selectors are the choice")
-    manager = managers.APT if args.output_file else args.manager or managers.own_manager()
-    options = ["-y"] if args.yes else []
-    with tempfile.TemporaryDirectory(prefix="kpack-") as scratch:
-        if manager == managers.DNF:
-            commands = dnf.commands(processors, options)
-        else:
-            from kpack_pkg.distro.machine import apt  # python-debian is not there on RPM systems
-
-            if args.output_file:
-                if not args.dry_run:
-                    apt.write_selection(args.output_file, processors)
-                return 0
-            if args.dry_run:
-                options.append("--simulate")
-            commands = apt.commands(processors, scratch, options, console)
-        for command in commands:
-            print(shlex.join(command), flush=True)
-            # dnf cannot simulate the second command without having run the first.
-            if not (args.dry_run and manager == managers.DNF) and (
-                status := subprocess.call(command)
-            ):
-                raise tools.failure(command[0], status, "")
-    if not commands:
+    processors = None if args.undo else _choice(args.gpus, console)
+    if args.output_file:
+        if not args.dry_run:
+            write_selection(args.output_file, processors)
+        return 0
+    chooser = Chooser(args.manager or managers.own_manager(), _announce, console)
+    if not chooser.choose(Choice(processors, args.undo), args.yes, args.dry_run):
         print("nothing to change")
     return 0
+
+
+def _announce(command: Sequence[str]) -> None:
+    print(shown(shlex.join(command)), flush=True)

@@ -12,6 +12,7 @@ from kpack_pkg.targets import REAL_PROCESSOR, is_processor
 OWN_PREFIX = "kpack-"
 DEFAULT, SELECTION, NONE = "kpack-gfx-default", "kpack-gfx-selection", "kpack-gfx-none"
 DEBIAN_BRIDGE, RPM_BRIDGE = "libhipkpack1", "libhipkpack"
+BRIDGE_VERSION = "0.2.0"  # the oldest bridge that serves all that we write
 
 
 def package(host: str, suffix: str) -> str:
@@ -25,6 +26,16 @@ def selector(processor: str) -> str:
 
 def skip(processor: str) -> str:
     return f"{OWN_PREFIX}skip-{processor}"
+
+
+def sibling(processor: str) -> str:
+    """What a selection provides, in place of `skip`, for a sibling of a chosen processor."""
+    return f"{OWN_PREFIX}sibling-{processor}"
+
+
+def debug_packages(name: str) -> tuple[str, str]:
+    """What Debian and RPM call the debug package of a package."""
+    return f"{name}-dbgsym", f"{name}-debuginfo"
 
 
 def split_package(name: str) -> tuple[str, str] | None:

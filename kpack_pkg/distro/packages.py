@@ -22,6 +22,7 @@ class DevicePackage(NamedTuple):
     aliases: Mapping[str, str]  # a processor with no package -> its link to a file here
     serves: Sequence[str]  # every processor for which this is the package to install
     debug_archives: Sequence[str] = ()  # for its debug package
+    borrows: Sequence[str] = ()  # those of `needs` that it has only as a sibling's fallback
 
     @property
     def is_shared(self) -> bool:
@@ -74,26 +75,40 @@ def device_packages(
     members: dict[str, list[Device]] = {}
     for processor, device in devices.items():
         members.setdefault(grouping.suffix(processor), []).append(device)
-    generic_of = {**gpus.GENERIC_OF, **generics}
+    stand_ins = _stand_ins(devices, {**gpus.GENERIC_OF, **generics})
     packages = {}
     for suffix, own in members.items():
         processors = {device.processor: device.first_user for device in own}
         needs = {grouping.suffix(name): why for device in own for name, why in device.needs.items()}
         aliases = {name: link for device in own for name, link in device.aliases.items()}
-        family = (name for name, generic in generic_of.items() if generic in processors)
+        lent = {grouping.suffix(name): why for item in own for name, why in item.borrows.items()}
+        others = (name for name, stand_in in stand_ins.items() if stand_in in processors)
         packages[suffix] = DevicePackage(
             suffix=suffix,
             processors=processors,
             debug_archives=[device.debug_archive for device in own if device.debug_archive],
             archives=[device.archive for device in own if device.archive],
             loose=sorted(path for device in own for path in device.loose),
-            needs={other: why for other, why in needs.items() if other != suffix},
+            needs={other: why for other, why in {**lent, **needs}.items() if other != suffix},
             aliases=aliases,
-            serves=sort_names(
-                [*processors, *aliases, *(name for name in family if name not in devices)]
-            ),
+            serves=sort_names([*processors, *aliases, *others]),
+            borrows=sorted(lent.keys() - needs.keys() - {suffix}),
         )
     return packages
+
+
+def _stand_ins(devices: Mapping[str, Device], generic_of: Mapping[str, str]) -> dict[str, str]:
+    """A processor with no device -> the one whose device serves it: its generic, or a sibling."""
+    found = {name: generic for name, generic in generic_of.items() if generic in devices}
+    aliases = {name for device in devices.values() for name in device.aliases}
+    for name in gpus.GPUS.keys() - aliases:
+        if sibling := gpus.sibling_among(name, devices):
+            generic = devices.get(found.get(name, ""))
+            # If only the sibling has loose files, and it needs the generic code, it brings both.
+            has_both = generic and not generic.loose and generic.processor in devices[sibling].needs
+            if generic is None or (has_both and devices[sibling].loose):
+                found[name] = sibling
+    return {name: stand_in for name, stand_in in found.items() if name not in devices}
 
 
 class Declared(NamedTuple):

@@ -6,6 +6,8 @@ links to the runtime itself finds that first. So the binary imports another name
 
 from __future__ import annotations
 
+import os
+import re
 import struct
 from collections.abc import Iterator, Sequence
 
@@ -18,6 +20,8 @@ from kpack_pkg.hip.symbols import REGISTER, find_symbols
 
 SONAME = "libhipkpack.so.1"
 ENTRY = "hipkpack_register"
+# A tool that bundles a library adds a hash or a prefix to its name, and may give its whole path.
+_RENAMED = re.compile(r".*hipkpack.*\.so(\.1(\.[0-9]+)*)?")
 _UNVERSIONED = 1
 # lld leaves no spare slot. The first is only a hint, and the second can have only one value.
 _DISPENSABLE = (c.DT_RELACOUNT, c.DT_SYMENT)
@@ -35,8 +39,12 @@ def can_attach(image: Image) -> bool:
     return bool(_imports(image, REGISTER))
 
 
+def is_bridge_name(name: str) -> bool:
+    return _RENAMED.fullmatch(os.path.basename(name)) is not None
+
+
 def bridge_faults(image: Image) -> Iterator[str]:
-    if calls_bridge(image) and SONAME not in image.dynamic_strings(c.DT_NEEDED):
+    if calls_bridge(image) and not any(map(is_bridge_name, image.dynamic_strings(c.DT_NEEDED))):
         yield f"it calls {ENTRY}, but no longer links to {SONAME}"
 
 

@@ -10,6 +10,9 @@ keep their paths, so they cannot be copied, and three cases need more:
   that one `needs` the second. If it has none, it is an alias: the second device serves it too.
 - Files that are named for a family, such as gfx11xx, serve several GPUs. They stay in the host,
   unless one group holds all of those.
+
+Some runtimes also run a sibling's code where a GPU has none. So a device that has only a part of
+what its sibling has `borrows` the rest.
 """
 
 from __future__ import annotations
@@ -21,7 +24,7 @@ from kpack_pkg import gpus
 from kpack_pkg.formats.archive import Row
 from kpack_pkg.formats.marker import split_key
 from kpack_pkg.groups import Grouping, in_family, is_family
-from kpack_pkg.store.loose import Loose
+from kpack_pkg.store.loose import Loose, is_optional
 from kpack_pkg.targets import sort_names
 
 
@@ -36,6 +39,7 @@ class Device(NamedTuple):
     needs: Mapping[str, str] = {}  # a processor with more of its files -> one such file
     aliases: Mapping[str, str] = {}  # a processor with nothing of its own -> its link to here
     debug_archive: str | None = None  # within its debug tree
+    borrows: Mapping[str, str] = {}  # a sibling with files of a kind that it lacks -> one such file
 
 
 def place_loose_files(loose: Loose, built: Collection[str], grouping: Grouping) -> dict[str, str]:
@@ -106,6 +110,28 @@ def plan_devices(
             first_user=first_user(name),
             needs=needs[name],
             aliases=aliases[name],
+            borrows=_borrowed(name, generic_of.get(name, ""), rows, files, archive_name),
         )
         for name in names
     }
+
+
+def _borrowed(
+    name: str,
+    generic: str,
+    rows: Mapping[str, Sequence[Row]],
+    files: Mapping[str, Sequence[str]],
+    archive_name: Callable[[str], str],
+) -> dict[str, str]:
+    found = {}
+    keys = {row.key for own in (name, generic) for row in rows.get(own, ())}
+    has_loose = name in files or generic in files
+    for sibling in gpus.siblings_of(name):
+        if more := {row.key for row in rows.get(sibling, ())} - keys:
+            found[sibling] = archive_name(sibling)
+            keys |= more
+        loose = [path for path in files.get(sibling, ()) if not is_optional(path)]
+        if loose and not has_loose:
+            found.setdefault(sibling, loose[0])
+            has_loose = True
+    return found

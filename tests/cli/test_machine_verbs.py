@@ -1,31 +1,19 @@
-"""gpus, doctor and the arguments of select. tests/packaging has them with apt and dnf."""
+"""gpus, and the arguments of select. tests/packaging has select with apt and dnf."""
 
+import errno
 import json
-import shutil
+import os
 
 import pytest
 
-from tests.support import forge
-from tests.support.tools import kpack, snapshot
+from kpack_pkg.ops.topology import processors
+from kpack_pkg.reporter import Reporter, WarningLog
+from tests.support import topologies
+from tests.support.tools import kpack, run
 
-KERNELS = "usr/lib/rocblas/library"
-
-
-@pytest.fixture
-def topology(tmp_path, monkeypatch):
-    """Make a machine with a CPU, and a GPU of each of these versions."""
-
-    def make(*versions):
-        for number, version in enumerate((None, *versions)):
-            node = tmp_path / "nodes" / str(number)
-            node.mkdir(parents=True)
-            gpu = f"simd_count 96\ngfx_target_version {version}\n"
-            cpu = "cpu_cores_count 8\nsimd_count 0\ngfx_target_version 0\n"
-            (node / "properties").write_text(cpu if version is None else gpu)
-
-    monkeypatch.setenv("KPACK_KFD_TOPOLOGY", str(tmp_path / "nodes"))
-    monkeypatch.delenv("HSA_OVERRIDE_GFX_VERSION", raising=False)
-    return make
+topology = topologies.topology
+HSA, HIP, CUDA = (f"{name}_VISIBLE_DEVICES" for name in ("ROCR", "HIP", "CUDA"))
+OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 
 
 def test_gpus_names_each_processor_once_in_the_order_of_the_nodes(topology):
@@ -39,11 +27,117 @@ def test_gpus_names_each_processor_once_in_the_order_of_the_nodes(topology):
 def test_gpus_honours_the_override(topology, monkeypatch):
     topology(100301, 100302)
     monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", "10.3.0")
-    assert kpack("gpus").stdout == "gfx1030\n"
+    done = kpack("gpus")
+    assert done.stdout == "gfx1030\n"
+    assert f"{OVERRIDE}=10.3.0 makes the gfx1032 count as a gfx1030" in done.stderr
     monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION_2", "9.0.10")
     assert kpack("gpus").stdout == "gfx1030\ngfx90a\n"
-    monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", "gfx1030")
-    assert "not a version such as 10.3.0" in kpack("gpus", status=1).stderr
+    for fatal in ("gfx1030", "", "10.3.0 "):
+        monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", fatal)
+        assert "not a version such as 10.3.0" in kpack("gpus", status=1).stderr
+
+
+# What HIP 6.3, 6.4 and 7.2 list with their own HSA, for these three GPUs on a made-up driver.
+@pytest.mark.parametrize(
+    ("variables", "nodes"),
+    [
+        *(({HSA: value}, [2]) for value in ("1,1,0", "01", "0x1", "+1", "1,x,0", "1,")),
+        *(({HSA: value}, []) for value in ("", "-1", "5", "1x", "1,,0", "GPU-", "GPU-XX")),
+        ({HSA: "2,0"}, [3, 1]),
+        ({HSA: " 1, 0"}, [2, 1]),
+        ({HSA: "gpu-ABCD,1"}, [1, 2]),
+        *(({HIP: value}, [2]) for value in ("1,x,0", "1,", "1,,0", "GPU-0000000000000002")),
+        *(({HIP: value}, []) for value in ("", " 1, 0", "01", "0x1", "+1", "-1", "gpu-ABCD,1")),
+        ({HIP: "1,1,0"}, [2, 1]),
+        ({HIP: "GPU-abcd"}, [1]),
+        ({HIP: "GPU-XX"}, [3]),
+        ({CUDA: "1"}, [2]),
+        ({HIP: "0", CUDA: "1"}, [1]),
+        ({HIP: "", CUDA: "1"}, []),
+        ({HSA: "2,1", HIP: "1"}, [2]),
+        ({"GPU_DEVICE_ORDINAL": "1"}, [1, 2, 3]),
+    ],
+    ids=str,
+)
+def test_gpus_leaves_out_what_hip_does(topology, monkeypatch, variables, nodes):
+    topology(100300, 90010, 90006, unique_id=[0xABCDEF0123456789, 2, 0])
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    done = kpack("gpus", "--json", status=0 if nodes else 1)
+    assert ("hides" in done.stderr) == (len(nodes) < 3)
+    if nodes:
+        assert [item["node"] for item in json.loads(done.stdout)["nodes"]] == nodes
+    assert processors(Reporter()) == ["gfx1030", "gfx90a", "gfx906"]
+
+
+@pytest.mark.parametrize("denied", ["nodes/1/properties", "dev/dri/renderD128"])
+def test_a_denied_gpu_is_not_counted(topology, monkeypatch, tmp_path, denied):
+    topology(110000, 100306, 90010)
+    (tmp_path / denied).unlink()
+    monkeypatch.setenv(f"{OVERRIDE}_1", "10.3.0")
+    done = kpack("gpus")
+    assert done.stdout == "gfx1030\ngfx90a\n" and "is left out" in done.stderr
+    monkeypatch.setenv(HIP, "1")
+    assert kpack("gpus").stdout == "gfx90a\n"
+
+
+def test_a_container_without_devices(topology, tmp_path):
+    topology(110000)
+    (tmp_path / "dev/kfd").unlink()
+    assert "kfd cannot be opened" in kpack("gpus").stderr
+    assert "HIP will find no GPU" in kpack("doctor", tmp_path, status=1).stderr
+    (tmp_path / "dev/dri/renderD128").unlink()
+    assert "give a container /dev/kfd and /dev/dri" in kpack("gpus", status=1).stderr
+    assert processors(Reporter()) == ["gfx1100"]
+
+
+def test_a_user_outside_the_render_group(topology, tmp_path, monkeypatch):
+    topology(110000)
+
+    def refusing(path, *args, real=os.open):  # root is refused nothing
+        if str(path).endswith("renderD128"):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+        return real(path, *args)
+
+    monkeypatch.setattr(os, "open", refusing)
+    done = kpack("gpus")
+    assert done.stdout == "gfx1100\n" and "join the group" in done.stderr
+    assert "join the group" in kpack("doctor", tmp_path, status=1).stderr
+    kpack("doctor", tmp_path, "--gpu=gfx1100")
+
+
+def test_the_machine_keeps_the_code_for_a_runtime_that_ignores_a_nodes_override(
+    topology, monkeypatch
+):
+    topology(110003)
+    monkeypatch.setenv(f"{OVERRIDE}_1", "11.0.0")
+    log = WarningLog(Reporter())
+    assert processors(log) == ["gfx1100", "gfx1103"]
+    assert f"{OVERRIDE}_1=11.0.0 makes the gfx1103 count as a gfx1100" in next(iter(log.warnings))
+
+
+@pytest.mark.parametrize(
+    ("version", "revision", "value", "name"),
+    [
+        (120500, 0, "0", "gfx1250-strict"),
+        (120500, 1, "0", "gfx1250"),
+        (120500, 0, "", "gfx1250"),
+        (120001, 0, "0", "gfx1201"),
+    ],
+)
+def test_an_early_stepping(topology, monkeypatch, version, revision, value, name):
+    topology(version, capability=[0xF837A280 | revision << 22])
+    monkeypatch.setenv("HSA_DISABLE_GFX12_STRICT", value)
+    done = kpack("gpus")
+    assert done.stdout == f"{name}\n"
+    assert ("HSA_DISABLE_GFX12_STRICT=0" in done.stderr) == name.endswith("strict")
+
+
+@pytest.mark.parametrize(("verb", "cure"), [("doctor", "--gpu"), ("select", "name the processors")])
+def test_wsl(topology, tmp_path, verb, cure):
+    (tmp_path / "dev/dxg").touch()
+    said = kpack(verb, status=1).stderr
+    assert "WSL" in said and "rocminfo" in said and cure in said
 
 
 @pytest.mark.parametrize("verb", ["gpus", "doctor", "select"])
@@ -63,94 +157,30 @@ def test_a_kernel_too_old_to_name_its_gpu(topology):
 
 @pytest.mark.parametrize(
     "words",
-    ["all none", "all gfx90a", "gfx90a --manager dnf", "rx7900", "gfx110x", "gfx90a;x=$(y)"],
+    [
+        "all none",
+        "all gfx90a",
+        "gfx90a --manager dnf",
+        "rx7900",
+        "gfx110x",
+        "gfx90a;x=$(y)",
+        "--undo",
+    ],
 )
 def test_select_refuses_what_is_no_choice(words, tmp_path):
     kpack("select", *words.split(), "-o", tmp_path / "choice.deb", status=2)
     assert not list(tmp_path.iterdir())
 
 
-@pytest.fixture
-def patient(stage, build):
-    """A split program with loose files, beside a runtime that can load it."""
-    stage.add(stage.forged(forge.sample("one", "gfx90a:xnack-", "gfx1030", "gfx11-generic")))
-    for gpu in ("gfx90a", "gfx1030"):
-        stage.put(f"{KERNELS}/TensileLibrary_{gpu}.dat", b"table")
-    stage.offload("-d", stage.out)
-    stage.put("usr/lib/libamdhip64.so.7", build.runtime(capable=True))
-    loader = build.runtime(capable=True).parent.parent.glob("*/librocm_kpack.so.0")
-    stage.put("usr/lib/librocm_kpack.so.0", next(loader))
-    return stage
-
-
-def install(stage, *processors):
-    for name in processors:
-        shutil.copytree(stage.out / name, stage.tree, dirs_exist_ok=True)
-
-
-def diagnose(stage, gpu):
-    """The statuses of the program, those of the loose files, and the whole report."""
-    before = snapshot(stage.tree)
-    done = kpack("doctor", stage.tree, "--gpu", gpu, "--json", status=None)
-    report = json.loads(done.stdout)
-    assert done.returncode == (not report["ok"]) and snapshot(stage.tree) == before
-    kinds = (
-        [item["status"] for item in report["results"] if word in item["path"]]
-        for word in ("usr/bin/", KERNELS)
-    )
-    return (*kinds, report)
-
-
-def test_doctor_tells_missing_from_never_built(patient):
-    install(patient, "gfx90a")
-    assert diagnose(patient, "gfx90a")[:2] == (["ok"], ["ok"])
-    assert diagnose(patient, "gfx90a:xnack+")[0] == ["not-built"]
-    binary, loose, report = diagnose(patient, "gfx906")
-    assert (binary, loose, report["commands"]) == (["not-built"], ["not-built"], [])
-    binary, loose, report = diagnose(patient, "gfx1030")
-    assert (binary, loose) == (["not-installed"], ["not-installed"])
-    assert report["commands"] == ["apt install pkg-gfx1030"]
-    files = [path for path in (patient.out / "gfx90a").rglob("*") if path.is_file()]
-    assert report["other_gpus_bytes"] == sum(path.stat().st_size for path in files)
-    assert diagnose(patient, "gfx1102")[2]["commands"] == ["apt install pkg-gfx11-generic"]
-    install(patient, "gfx11-generic")
-    assert diagnose(patient, "gfx1102")[0] == ["ok"]
-
-
-def test_doctor_answers_for_this_machine_in_words(patient, topology):
-    topology(100300)
-    said = kpack("doctor", patient.tree, status=1).stdout
-    assert "its package is not installed" in said and "run: apt install pkg-gfx1030\n" in said
-    install(patient, "gfx1030")
-    assert "has its code" in kpack("doctor", patient.tree).stdout
-    assert "has its code" in kpack("doctor", patient.tree / "usr/bin/program").stdout
-
-
-def test_doctor_knows_an_archive_of_another_build(patient, tmp_path):
-    other = type(patient)(patient.build, tmp_path / "other")
-    other.add(other.forged(forge.sample("two", "gfx90a:xnack-", "gfx1030", "gfx11-generic")))
-    other.offload()
-    install(patient, "gfx90a", "gfx1030")
-    shutil.copy(other.archive("gfx1030"), patient.archive("gfx1030"))
-    binary, _, report = diagnose(patient, "gfx1030")
-    assert binary == ["other-build"]
-    assert report["commands"] == ["apt install --reinstall pkg pkg-gfx1030"]
-    assert diagnose(patient, "gfx90a")[2]["ok"]
-    patient.archive("gfx1030").write_bytes(b"KPAK")
-    assert diagnose(patient, "gfx1030")[0] == ["damaged"]
-
-
-def test_doctor_knows_a_runtime_that_cannot_load_it(patient, build):
-    install(patient, "gfx1030")
-    patient.put("usr/lib/libamdhip64.so.7", build.runtime())
-    assert diagnose(patient, "gfx1030")[0] == ["runtime-cannot-load"]
-    patient.offload("--bridge")
-    binary, _, report = diagnose(patient, "gfx1030")
-    assert (binary, report["commands"]) == (["bridge-missing"], ["apt install libhipkpack1"])
-    patient.put("usr/lib/libhipkpack.so.1", build.passing_bridge())
-    assert diagnose(patient, "gfx1030")[2]["ok"]
-
-
-def test_doctor_refuses_bad_arguments(tmp_path):
-    assert "No such file" in kpack("doctor", tmp_path / "x", "--gpu=gfx90a", status=1).stderr
-    kpack("doctor", tmp_path, "--gpu=radeon", status=2)
+def test_a_selection_package_is_reproducible(tmp_path, monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")
+    kpack("select", "gfx1100", "gfx90a", "-o", tmp_path / "one.deb")
+    umask = os.umask(0o077)
+    try:
+        kpack("select", "gfx90a,gfx1100", "-o", tmp_path / "two.deb")
+    finally:
+        os.umask(umask)
+    assert (tmp_path / "one.deb").read_bytes() == (tmp_path / "two.deb").read_bytes()
+    assert "2023-11-14" in run("dpkg-deb", "-c", tmp_path / "one.deb", env={"TZ": "UTC"}).stdout
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "today")
+    assert "number of seconds" in kpack("select", "all", "-o", tmp_path / "x", status=1).stderr

@@ -2,11 +2,15 @@
 
 import pytest
 
+from kpack_pkg import gpus
 from kpack_pkg.distro.debian.control import Control
 from kpack_pkg.distro.debian.relations import VERSION, render
-from kpack_pkg.distro.packages import Declared, check_declared, promised_packages
+from kpack_pkg.distro.packages import Declared, check_declared, device_packages, promised_packages
 from kpack_pkg.errors import KpackError
+from kpack_pkg.formats.archive import Row
 from kpack_pkg.groups import Grouping
+from kpack_pkg.store.devices import plan_devices
+from kpack_pkg.store.loose import Loose, named_in
 
 
 def packages_for(processors, **groups):
@@ -24,8 +28,9 @@ def rendered(packages, fields="", selectors=False):
 def test_plain_packages():
     packages = packages_for("gfx90a gfx1100")._replace(runtime="libhip (>= 7)", bridge=True)
     device = {"Provides": "host-gfx-any (= V)", "Breaks": "host (<< V), host (>> V)"}
+    code = "host-gfx-all (= V) | host-gfx-any (= V)"
     assert rendered(packages) == {
-        "host": {"Depends": "host-gfx-all (= V) | host-gfx-any (= V), libhip (>= 7), libhipkpack1"},
+        "host": {"Depends": f"{code}, libhip (>= 7), libhipkpack1 (>= 0.2.0)"},
         "host-gfx-all": {"Depends": "host-gfx1100 (= V), host-gfx90a (= V)"},
         "host-gfx90a": device,
         "host-gfx1100": device,
@@ -59,15 +64,60 @@ def test_loose_files_come_from_the_fat_package_or_a_former_name():
     assert device["Replaces"] == "host (<< V), old-gfx-any (<< 2), old"
 
 
-def test_selectors_cover_a_processor_that_only_borrows():
-    packages = packages_for("gfx1030")
-    packages.devices["gfx1030"] = packages.devices["gfx1030"]._replace(aliases={"gfx1031": "link"})
+def test_selectors_cover_a_processor_that_only_has_a_link():
+    packages = packages_for("gfx1100")
+    packages.devices["gfx1100"] = packages.devices["gfx1100"]._replace(aliases={"gfx1103": "link"})
     assert rendered(packages, selectors=True)["host"]["Depends"].split(", ") == [
         "kpack-gfx-default | kpack-gfx-selection",
-        "host-gfx1030 (= V) | kpack-skip-gfx1030 | kpack-gfx-default",
-        "host-gfx1030 (= V) | kpack-skip-gfx1031 | kpack-gfx-default",
+        "host-gfx1100 (= V) | kpack-skip-gfx1100 | kpack-gfx-default",
+        "host-gfx1100 (= V) | kpack-skip-gfx1103 | kpack-gfx-default",
         "host-gfx-all (= V) | host-gfx-any (= V) | kpack-gfx-selection",
     ]
+
+
+def test_a_sibling_serves_the_processors_without_code():
+    found = rendered(packages_for("gfx1010 gfx1012 gfx1013"), selectors=True)
+    assert found["host-gfx1010"]["Provides"] == "host-gfx-any (= V), host-gfx1011 (= V)"
+    assert found["host"]["Depends"].split(", ")[1:4] == [
+        "host-gfx1010 (= V) | kpack-skip-gfx1010 | kpack-sibling-gfx1010 | kpack-gfx-default",
+        "host-gfx1010 (= V) | kpack-skip-gfx1011 | kpack-gfx-default",
+        "host-gfx1012 (= V) | kpack-skip-gfx1012 | kpack-gfx-default",
+    ]
+    with_generic = rendered(packages_for("gfx1010 gfx10-1-generic"))
+    assert with_generic["host-gfx1010"]["Provides"] == "host-gfx-any (= V)"
+
+
+def planned(code, loose=()):
+    """From processor -> the keys of its archive, and the paths of loose files."""
+    rows = {name: [Row(key, name, 0, 1) for key in keys.split()] for name, keys in code.items()}
+    owners = {path: named_in(path) for path in loose}
+    devices = plan_devices(rows, Loose(owners), owners, gpus.GENERIC_OF, "{}.kpack".format)
+    return device_packages(devices, Grouping(), {})
+
+
+TENSILE, TUNING = "rocblas/library/table_{}.dat".format, "miopen/db/{}.db".format
+
+
+@pytest.mark.parametrize(
+    ("code", "loose", "needs"),
+    [
+        ({"gfx1030": "a b", "gfx1031": "a b"}, [TENSILE("gfx1030"), TENSILE("gfx1031")], []),
+        ({"gfx1030": "a b", "gfx1031": "a"}, [], ["gfx1030"]),
+        ({"gfx1030": "a", "gfx1032": "a b", "gfx1031": "c"}, [], ["gfx1030", "gfx1032"]),
+        ({"gfx1030": "a", "gfx1032": "a"}, [TUNING("gfx1031")], ["gfx1030"]),
+        ({"gfx1030": "a", "gfx1031": "a"}, [TENSILE("gfx1030")], ["gfx1030"]),
+        ({"gfx1030": "a", "gfx1031": "a"}, [TUNING("gfx1030")], []),
+        ({"gfx1030": "a", "gfx10-3-generic": "a"}, [TUNING("gfx1031")], ["gfx10-3-generic"]),
+    ],
+)
+def test_a_package_with_a_part_of_the_code_needs_its_sibling(code, loose, needs):
+    assert sorted(planned(code, loose)["gfx1031"].needs) == needs
+
+
+def test_a_siblings_loose_files_come_with_generic_code():
+    found = planned({"gfx10-3-generic": "a"}, [TENSILE("gfx1030")])
+    assert "gfx1031" in found["gfx1030"].serves and "gfx10-3-generic" in found["gfx1030"].needs
+    assert list(found["gfx10-3-generic"].serves) == ["gfx10-3-generic"]
 
 
 def declared(suffixes, processors=None):

@@ -100,6 +100,6 @@ MUTANTS = [
         [INDIRECT],
         always_capable=("elif not self._can_load(found):", "elif False:"),
         renamed_copy=('next(copies, Library("", None))', 'Library("", None)'),
-        importer=("s.name == REGISTER and s.section", "s.name == REGISTER"),
+        importer=("s.name == name and s.section", "s.name == name"),
     ),
 ]

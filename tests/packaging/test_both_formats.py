@@ -164,7 +164,8 @@ def test_rpm_attaches_the_bridge_where_the_runtime_needs_it(
             globals=rpm.DECLARED["globals"], requires="AutoReq: no\n%kpack_requires"
         )
     rpms = project.build(env=old_runtime)
-    assert any("libhipkpack" in line for line in rpms["work"].query("--requires"))
+    always = [line for line in rpms["work"].query("--requires") if " if " not in line]
+    assert any("libhipkpack" in line for line in always)
     root = unpack(rpms.values(), tmp_path / "root")
     assert_runs_offloaded(build, root / rpm.LIBRARY, bridged=True)
 
@@ -177,4 +178,4 @@ def test_rpm_is_told_about_the_bridge(project, old_runtime):
     )
     flags = "--define=kpack_bridge yes", "--define=kpack_runtime_requires none"
     rpms = project.build(*flags, env=old_runtime)
-    assert any("libhipkpack(x86-64)" in line for line in rpms["work"].query("--requires"))
+    assert "libhipkpack(x86-64) >= 0.2.0" in "".join(rpms["work"].query("--requires"))

@@ -8,6 +8,7 @@ import pytest
 from test_assets.builder import DEVICE_DEBUG
 from tests.support import debian, oracle, rpm
 from tests.support.device_code import assert_stripped_code
+from tests.support.machines import AptMachine, DnfMachine, index_debs
 from tests.support.sharing import shared_fixture
 from tests.support.tools import ROOT, kpack, run
 
@@ -219,3 +220,41 @@ def test_a_spec_follows_its_own_switches(tmp_path, installed, build, age, define
     assert bool(debug) == (result == "split")
     if debug:
         oracle.assert_same_code(fat_library(build), rpm.LIBRARY, debug.unpack(root))
+
+
+@pytest.mark.parametrize("kind", [AptMachine, DnfMachine])
+def test_select_and_doctor_know_a_debug_package(request, tmp_path, kind):
+    """The Debian host has no selectors, and both have a group."""
+    pool = tmp_path / "pool"
+    pool.mkdir()
+    if kind is AptMachine:
+        source = request.getfixturevalue("debs")["1"]
+        built, host, ending = {**source.debs, **source.dbgsym}, "libwork1", "dbgsym"
+    else:
+        selector = request.getfixturevalue("own_rpms")["kpack-gfx90a"]
+        built, host, ending = (
+            {**request.getfixturevalue("rpms")["1"], "": selector},
+            "work",
+            "debuginfo",
+        )
+    for package in built.values():
+        shutil.copy(package.path, pool)
+    index_debs(pool) if kind is AptMachine else run("createrepo_c", "--quiet", pool)
+    (tmp_path / "machine").mkdir()
+    machine = kind(tmp_path / "machine", {"1": (pool, {})})
+    machine.run(
+        "install",
+        host,
+        *(f"{host}-{suffix}{end}" for suffix in SUFFIXES for end in ("", f"-{ending}")),
+    )
+    (archive,) = machine.root.rglob("*_gfx90a.kpack*.debug")
+    archive.write_bytes(b"KPAK")
+    report = machine.doctor("gfx90a")
+    found = [(item["status"], item["path"] == str(archive)) for item in report["results"]]
+    assert found == [("ok", False), ("damaged", True)]
+    assert re.fullmatch(rf"\D* {host}-gfx90a-{ending}\S*", *report["commands"])
+    assert report["removable_bytes"] == report["other_gpus_bytes"]
+    machine.follow_advice("gfx90a")
+    machine.select("-y", "gfx90a")
+    left = {name for name in machine.installed if name.startswith((f"{host}-gfx", f"{host}-rdna"))}
+    assert left == {f"{host}-gfx90a", f"{host}-gfx90a-{ending}"} and machine.doctor("gfx90a")["ok"]

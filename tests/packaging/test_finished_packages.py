@@ -76,7 +76,10 @@ def test_doctor_answers_for_packages(builds):
     files = builds["first"][""], builds["first"]["gfx90a"]
     kpack("doctor", *files, "--gpu=gfx90a")
     report = json.loads(kpack("doctor", *files, "--gpu=gfx1100", "--json", status=1).stdout)
-    command = {".deb": "apt install libwork1-gfx1100", ".rpm": "dnf install work-gfx1100"}
+    command = {
+        ".deb": "apt install --no-remove libwork1-gfx1100:amd64=1.0-1",
+        ".rpm": "dnf install work-gfx1100-3:1.0-1.x86_64",
+    }
     assert report["commands"] == [command[files[0].suffix]]
     assert report["results"][0]["path"].startswith(f"{files[0]}/usr/lib")
 

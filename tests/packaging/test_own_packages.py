@@ -103,7 +103,7 @@ def test_the_example_spec(tmp_path, installed, rig):
     rpms = project.build(
         spec=EXAMPLE / "rocrand.spec", env={"LD_LIBRARY_PATH": str(rig.bridge().parent)}
     )
-    assert any("libhipkpack" in line for line in rpms["rocrand"].query("--requires"))
+    assert any("libhipkpack.so" in line for line in rpms["rocrand"].query("--requires"))
     assert {f"rocrand-{target.split(':')[0]}" for target in targets} < set(rpms)
     for rpm in rpms.values():
         rpm.unpack(tmp_path / "root")

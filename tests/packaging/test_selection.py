@@ -1,115 +1,21 @@
-"""One choice of GPUs for a whole machine, through real apt and dnf.
-
-libtop depends on libbase, and has only generic code for the newer GPUs.
-"""
-
-import shutil
+"""One choice of GPUs for a whole machine, through real apt and dnf."""
 
 import pytest
 
-from tests.support import debian, forge, rpm
-from tests.support.machines import AptMachine, DnfMachine
-from tests.support.sharing import shared_fixture
-from tests.support.tools import ROOT, kpack, run
+from tests.support import two_libraries
+from tests.support.tools import kpack
+from tests.support.two_libraries import EVERY
 
-OLD, NEW = ["gfx906", "gfx90a"], ["gfx90a", "gfx1200"]
-OWN = {
-    "libbase": ["gfx1030", "gfx1100", "gfx1101"],
-    "libtop": ["gfx10-3-generic", "gfx11-generic"],
-}
-# version -> the targets of both libraries, and the groups
-RELEASES = {
-    "1": (OLD, ""),
-    "2": (NEW, ""),
-    "3": (NEW, "gfx110x"),
-    "4": (NEW, "rdna=gfx1030,gfx1100"),
-}
-EVERY = ["gfx906", "gfx90a", "gfx1030", "gfx1031", "gfx1100", "gfx1101", "gfx1200"]
-
-
-def libraries(build, version):
-    for host, own in OWN.items():
-        targets = [*RELEASES[version][0], *own]
-        unit = build.raw_unit(forge.sample((host, version), *targets))
-        yield host, targets, build.link([unit], "lib")
-
-
-def default_package(folder):
-    """kpack-gfx-default, as our own debian/control describes it."""
-    shutil.copytree(ROOT / "debian", folder / "debian")
-    (folder / "debian/tmp/DEBIAN").mkdir(parents=True)
-    run("dpkg-gencontrol", "-pkpack-gfx-default", "-Vmisc:Depends=", cwd=folder)
-    run("dpkg-deb", "--root-owner-group", "--build", "debian/tmp", "default.deb", cwd=folder)
-    return folder / "default.deb"
-
-
-@shared_fixture
-def debs(tmp_path_factory, installed, build):
-    releases, default = {}, default_package(tmp_path_factory.mktemp("default"))
-    for version, (_, groups) in RELEASES.items():
-        source = debian.Source(tmp_path_factory.mktemp("deb"), installed, version=f"{version}-1")
-        needs = "Depends: libbase (= ${binary:Version}), $"
-        top = debian.stanza("libtop").replace("Depends: $", needs)
-        source.write("debian/control", debian.SOURCE + debian.stanza("libbase") + top)
-        source.rules("override_dh_strip:\noverride_dh_dwz:\noverride_dh_makeshlibs:")
-        settings = "Selectors: yes\n" + f"Group: {groups}\n" * bool(groups)
-        fat = {}
-        for host, _, fat[host] in libraries(build, version):
-            source.ship(f"{debian.LIBDIR}/{host}.so", fat[host], host)
-            source.write(f"debian/{host}.kpack", settings)
-        pool = tmp_path_factory.mktemp("pool")
-        for path in (default, *(deb.path for deb in source.build().values())):
-            shutil.copy(path, pool)
-        (pool / "Packages").write_text(run("dpkg-scanpackages", ".", cwd=pool).stdout)
-        releases[version] = pool, fat
-    return releases
-
-
-@shared_fixture
-def rpms(tmp_path_factory, installed, build, own_rpms):
-    releases = {}
-    for version, (_, groups) in RELEASES.items():
-        repository, fat = tmp_path_factory.mktemp(f"release{version}"), {}
-        for host, targets, fat[host] in libraries(build, version):
-            is_top = host == "libtop"  # and in the generated form
-            program = rpm.rpmbuild("new" if is_top else "system")
-            project = rpm.Project(tmp_path_factory.mktemp("rpm"), installed, program)
-            project.ship(f"{rpm.LIBDIR}/{host}.so", fat[host]).chmod(0o755)
-            project.defines.update(
-                kpack_arches=" ".join(targets),
-                kpack_groups=groups or "%{nil}",
-                kpack_obsolete_arches="gfx906 gfx110x",
-            )
-            fields = {**rpm.ALONE, "requires": "Requires: libbase"} if is_top else {"globals": ""}
-            built = project.build(name=host, version=version, files="/usr/lib64/*.so", **fields)
-            for package in built.values():
-                shutil.copy(package.path, repository)
-        for name in (*EVERY, "gfx908", "gfx-none"):
-            shutil.copy(own_rpms[f"kpack-{name}"].path, repository)
-        run("createrepo_c", "--quiet", repository)
-        releases[version] = repository, fat
-    return releases
-
-
-@pytest.fixture
-def apt(tmp_path, debs):
-    return AptMachine(tmp_path, debs)
-
-
-@pytest.fixture
-def dnf(tmp_path, rpms):
-    return DnfMachine(tmp_path, rpms)
-
-
-@pytest.fixture(params=["apt", "dnf"])
-def machine(request):
-    return request.getfixturevalue(request.param)
+debs, rpms = two_libraries.debs, two_libraries.rpms
+apt, dnf, machine = two_libraries.apt, two_libraries.dnf, two_libraries.machine
 
 
 def test_shrinking_swapping_and_back_to_all(machine):
     machine.run("install", "libtop")
     machine.has(EVERY)
-    spare = machine.doctor("gfx1100")["other_gpus_bytes"]
+    report = machine.doctor("gfx1100")
+    spare = report["other_gpus_bytes"]
+    assert report["removable_bytes"] == spare
     before = machine.installed
     assert "libbase-gfx906" in machine.select("--dry-run", "gfx1100").stdout
     assert machine.installed == before
@@ -123,7 +29,7 @@ def test_shrinking_swapping_and_back_to_all(machine):
     assert (whole - size(), machine.doctor("gfx1100")["other_gpus_bytes"]) == (spare, 0)
     assert "nothing to change" in machine.select("-y", "gfx1100").stdout
     machine.select("-y", "gfx1031")
-    machine.has(["gfx1031"], ["gfx906", "gfx90a", "gfx1100"])
+    machine.has(["gfx1031"], ["gfx906", "gfx90a", "gfx1100"])  # libbase keeps gfx1030's code
     machine.select("-y", "none")
     machine.has([], EVERY)
     machine.select("-y", "all")
@@ -162,7 +68,8 @@ def test_an_upgrade_drops_the_only_selected_target(machine):
     machine.run("install", "libtop")
     machine.move_to("2")
     machine.has(["gfx906"])
-    machine.select("-y", "gfx906")  # dnf has fallen back on every GPU's code
+    done = machine.select("-y", "gfx906")  # dnf has fallen back on every GPU's code
+    assert "warning: there is no code for gfx906 in libbase, libtop;" in done.stderr
     machine.has(["gfx906"], EVERY[1:])
 
 
@@ -180,9 +87,26 @@ def test_the_default_choice_is_the_gpus_that_are_present(machine, tmp_path):
     node = tmp_path / "nodes/1"
     node.mkdir(parents=True)
     (node / "properties").write_text("simd_count 96\ngfx_target_version 90010\n")
-    machine.select("-y", KPACK_KFD_TOPOLOGY=str(node.parent))
+    # Other programs may use a GPU that is hidden from this one.
+    machine.select("-y", KPACK_KFD_TOPOLOGY=str(node.parent), HIP_VISIBLE_DEVICES="")
     machine.run("install", "libtop")
     machine.has(["gfx90a"], ["gfx906", "gfx1100"])
+
+
+def test_a_choice_is_undone_wholly(machine):
+    machine.select("-y", "gfx90a")
+    machine.run("install", "libtop")
+    machine.select("-y", "--undo")
+    machine.has(EVERY)
+    left = [name for name in machine.installed if name.startswith("kpack-")]
+    assert left == {"apt": ["kpack-gfx-default"], "dnf": []}[machine.manager]
+    assert "nothing to change" in machine.select("--undo").stdout
+
+
+def test_undoing_a_choice_that_no_library_has_met(apt):
+    apt.select("-y", "none")
+    apt.select("-y", "--undo")
+    assert not apt.installed
 
 
 def test_naming_a_device_package_keeps_its_meaning(apt):
@@ -204,6 +128,18 @@ def test_a_selection_package_written_for_later(apt, tmp_path):
     assert not apt.installed
     apt("install", tmp_path / "choice.deb", "libtop")
     apt.has(["gfx1100"], ["gfx90a", "gfx1030"])
+
+
+def test_choices_of_one_date_replace_each_other(apt, tmp_path, monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "4000000000")  # later than the clock, too
+    for gpu in ("gfx1100", "gfx90a"):
+        kpack("select", gpu, "-o", tmp_path / "choice.deb")
+        apt("install", "--allow-downgrades", tmp_path / "choice.deb")
+    apt("install", "libtop")
+    apt.has(["gfx90a"], ["gfx1100"])
+    monkeypatch.delenv("SOURCE_DATE_EPOCH")
+    apt.select("-y", "gfx1100")
+    apt.has(["gfx1100"], ["gfx90a"])
 
 
 def test_dnf_never_picks_the_selector_of_another_gpu(dnf):

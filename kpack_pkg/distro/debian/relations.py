@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from debian.deb822 import PkgRelation
 
+from kpack_pkg import gpus
 from kpack_pkg.distro import names
 from kpack_pkg.distro.debian.control import Stanza
 from kpack_pkg.distro.packages import DevicePackage, PackageSet
@@ -58,7 +59,7 @@ def render(packages: PackageSet, host: Stanza, selectors: bool) -> dict[str, Rel
     def exact(suffix: str) -> str:
         return f"{packages.name(suffix)} (= {VERSION})"
 
-    extra = [names.DEBIAN_BRIDGE] if packages.bridge else []
+    extra = [f"{names.DEBIAN_BRIDGE} (>= {names.BRIDGE_VERSION})"] if packages.bridge else []
     if not packages.devices:
         return {packages.host: {"Depends": extra}} if extra else {}
     code = [f"{exact(ALL)} | {exact(ANY)}"]
@@ -66,9 +67,9 @@ def render(packages: PackageSet, host: Stanza, selectors: bool) -> dict[str, Rel
         code = [
             f"{names.DEFAULT} | {names.SELECTION}",
             *(
-                f"{exact(device.suffix)} | {names.skip(processor)} | {names.DEFAULT}"
+                " | ".join([exact(device.suffix), *_excuses(processor)])
                 for device in packages.devices.values()
-                for processor in (*device.processors, *device.aliases)
+                for processor in _chosen_by(device)
             ),
             f"{code[0]} | {names.SELECTION}",
         ]
@@ -78,6 +79,23 @@ def render(packages: PackageSet, host: Stanza, selectors: bool) -> dict[str, Rel
     everything = found.setdefault(packages.name(ALL), {})
     everything["Depends"] = sorted(exact(suffix) for suffix in packages.devices if suffix != ALL)
     return found
+
+
+def _chosen_by(device: DevicePackage) -> list[str]:
+    """The processors that bring this package. A selection itself adds the generic of each."""
+    borrowers = (name for name in device.serves if gpus.sibling_among(name, device.processors))
+    return list(dict.fromkeys([*device.processors, *device.aliases, *borrowers]))
+
+
+def _excuses(processor: str) -> list[str]:
+    """The packages that say that a machine does without this processor.
+
+    Hosts of release 0.1 know no siblings, so a selection does not skip the siblings of its GPUs.
+    It names them instead. We can leave those out, as `_chosen_by` brings the one that is needed.
+    """
+    is_sibling = any(processor in gpus.siblings_of(name) for name in gpus.GPUS)
+    sibling = [names.sibling(processor)] if is_sibling else []
+    return [names.skip(processor), *sibling, names.DEFAULT]
 
 
 def _device(packages: PackageSet, device: DevicePackage, host: Stanza) -> Relations:

@@ -1,123 +1,253 @@
-"""A Debian machine. docs/debian.md explains the selection package."""
+"""A Debian machine: what dpkg has, what apt offers, and the one command that makes a choice."""
 
 from __future__ import annotations
 
 import os
+import re
 import shlex
-import tempfile
-import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from kpack_pkg import gpus
 from kpack_pkg.distro import names, tools
 from kpack_pkg.distro.debian.control import fields_of
 from kpack_pkg.distro.debian.deb import package_of
-from kpack_pkg.distro.machine import hosts
+from kpack_pkg.distro.machine import plan, selection
+from kpack_pkg.distro.machine.database import Database, Effect, PackageId, Step, listed
+from kpack_pkg.distro.machine.hosts import InstalledHost, Piece, hosts_in
 from kpack_pkg.distro.package import Package
 from kpack_pkg.errors import KpackError
-from kpack_pkg.fs.atomic import replacing, write_text
 from kpack_pkg.fs.tree import Listing
-from kpack_pkg.groups import ALL
 from kpack_pkg.reporter import Reporter
 
-_FIELDS = ("Package", "Version", "Architecture", "Depends", "Provides")
+BRIDGE = names.DEBIAN_BRIDGE
+_FIELDS = ("Status", "Package", "Architecture", "Version", "Depends", "Provides")
 _USUAL_DATABASE = "/var/lib/dpkg"
+# Each turns off a setting by which apt would do more than it is asked, or only a part of it.
+_EXACTLY = [
+    "--no-install-recommends",
+    "--no-install-suggests",
+    "--no-auto-remove",
+    "--no-fix-missing",
+]
 
 
-def _packages(text: str) -> list[Package]:
-    """Only the stanzas that mention a package of ours: a machine has thousands of others."""
-    stanzas = (stanza for stanza in text.split("\n\n") if "-gfx" in stanza)
-    return [package_of(fields_of(s.split("\n")), "", Listing([], [], [])) for s in stanzas]
+def _setting(name: str) -> str:
+    return "".join(shlex.split(tools.output("apt-config", "shell", "x", name))).partition("=")[2]
 
 
-def installed(root: str | None = None) -> list[Package]:
-    """In the tree at `root`, or else in the one that apt is configured to work on."""
+def _folder(root: str | None) -> str:
+    """That of dpkg's database: in the tree at `root`, or where apt is configured to look."""
     if root is None:
-        said = tools.output("apt-config", "shell", "status", "Dir::State::status/f")
-        folder = os.path.dirname("".join(shlex.split(said)).partition("=")[2]) or _USUAL_DATABASE
-    else:
-        folder = os.path.join(root, _USUAL_DATABASE.lstrip("/"))
+        return os.path.dirname(_setting("Dir::State::status/f")) or _USUAL_DATABASE
+    return os.path.join(root, _USUAL_DATABASE.lstrip("/"))
+
+
+def _query(root: str | None, *words: str, may_fail: bool = False) -> str:
+    folder = _folder(root)
     options = [] if os.path.normpath(folder) == _USUAL_DATABASE else [f"--admindir={folder}"]
-    form = "".join(f"{key}: ${{{key}}}\\n" for key in ("Status", *_FIELDS)) + "\\n"
-    stanzas = tools.output("dpkg-query", *options, "--show", f"--showformat={form}").split("\n\n")
-    return _packages("\n\n".join(s for s in stanzas if s.partition("\n")[0].endswith(" installed")))
+    return tools.output("dpkg-query", *options, *words, may_fail=may_fail)
 
 
-def available(host: Package) -> list[Package]:
-    """The host's device packages that apt knows of, with H-gfx-all."""
-
-    def show(wanted: Sequence[str]) -> list[Package]:
-        try:
-            qualified = (f"{name}:{host.architecture}" for name in wanted)
-            return _packages(tools.output("apt-cache", "show", "--no-all-versions", *qualified))
-        except KpackError:  # they came from files, not from an archive
-            return []
-
-    everything = show([names.package(host.name, ALL)])
-    parts = [choices[0].name for package in everything for choices in package.requires]
-    return everything + (show(parts) if parts else [])
+def _package(stanza: str) -> Package:
+    return package_of(fields_of(stanza.split("\n")), "", Listing([], [], []))
 
 
-def skipped(processors: Collection[str] | None) -> list[str]:
-    """The known processors that are not wanted. None stands for all, and skips nothing."""
-    if processors is None:
-        return []
-    wanted = {name for processor in processors for name in gpus.names_for(processor)}
-    for name in (name for name in processors if name not in gpus.GPUS):  # it may run any of these
-        wanted.update(n for n in gpus.GPUS if n.startswith(f"{name[:-2]}-") and gpus.is_generic(n))
-    return [name for name in gpus.GPUS if name not in wanted]
-
-
-def write_selection(path: str, processors: Collection[str] | None) -> None:
-    choice = "every GPU" if processors is None else ", ".join(processors) or "no GPU"
-    provides = ", ".join(map(names.skip, skipped(processors)))
-    fields = {
-        "Package": names.SELECTION,
-        "Version": f"1.{time.time_ns()}",  # each choice must be newer than the one before
-        "Architecture": "all",
-        "Multi-Arch": "foreign",
-        "Maintainer": "kpack-pkg select <root@localhost>",
-        "Section": "metapackages",
-        "Priority": "optional",
-        "Protected": "yes",  # or apt would drop it to satisfy a later library
-        "Conflicts": names.DEFAULT,
-        "Provides": provides,
-        "Description": f"this machine's choice of GPU code: {choice}\n"
-        " Split libraries bring only that code. To change it, run kpack-pkg select.",
-    }
-    with tempfile.TemporaryDirectory() as root, replacing(path, 0o644) as temporary:
-        text = "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
-        write_text(f"{root}/DEBIAN/control", text, 0o644)
-        for folder in (root, f"{root}/DEBIAN"):
-            os.chmod(folder, 0o755)
-        tools.output("dpkg-deb", "--root-owner-group", "-Zgzip", "--build", root, temporary)
-
-
-def commands(
-    processors: Collection[str] | None, scratch: str, options: Sequence[str], reporter: Reporter
-) -> list[list[str]]:
-    """One transaction that puts the selection in place, and adds and removes device packages."""
-    present, skip = installed(), set(skipped(processors))
-    changes: list[str] = []
-    current = next((package for package in present if package.name == names.SELECTION), None)
-    if current is None or {item.name for item in current.provides} != set(map(names.skip, skip)):
-        os.chmod(scratch, 0o755)  # apt reads it as another user
-        changes.append(f"{scratch}/{names.SELECTION}.deb")
-        write_selection(changes[0], processors)
-    changes += (f"{package.name}-" for package in present if package.name == names.DEFAULT)
-    is_mixed = len({package.architecture for package in present} - {"all"}) > 1
-    for host in hosts.hosts(present):
-        own = [p for p in hosts.devices(host.name, present) if p.architecture == host.architecture]
-        known = [*own, *available(host)]
-        wanted = {package for name, package in host.choices.items() if name not in skip}
-        wanted.update(
-            item.name for item in known if hosts.served(host.name, item) - skip or not skip
-        )
-        if not (wanted or host.choices):
-            reporter.note(f"{host.name} was built without selectors, so it must keep some GPU code")
+def installed(root: str | None = None) -> Database:
+    form = "".join(f"{key}: ${{{key}}}\\n" for key in _FIELDS) + "\\n"
+    ids, ours, held, unfinished = set(), [], set(), set()
+    for stanza in _query(root, "--show", f"--showformat={form}").split("\n\n")[:-1]:
+        status, *identity = (line.partition(": ")[2] for line in stanza.split("\n")[:4])
+        wish, _, state = status.split()
+        if state in ("not-installed", "config-files"):
             continue
-        wanted, have = hosts.with_needs(wanted, known), {package.name for package in own}
-        kind = f":{host.architecture}" if is_mixed else ""
-        changes += (f"{name}{kind}" for name in sorted(wanted - have))
-        changes += (f"{name}{kind}-" for name in sorted(have - wanted))
-    return [["apt-get", "install", *options, *changes]] if changes else []
+        package = PackageId(*identity)
+        ids.add(package)
+        if wish == "hold":
+            held.add(package)
+        if state != "installed":
+            unfinished.add(package)
+        if "-gfx" in stanza:  # a machine has thousands of others, which are slow to parse
+            ours.append(_package(stanza))
+    return Database(frozenset(ids), ours, held, unfinished)
+
+
+def files(root: str, packages: Collection[PackageId]) -> list[str]:
+    wanted = (f"{item.name}:{item.architecture}" for item in packages)
+    lines = _query(root, "--listfiles", *wanted, may_fail=True).splitlines()
+    return [line for line in lines if line.startswith("/")]
+
+
+def _show(wanted: Iterable[str]) -> list[Piece]:
+    """Every version that apt can fetch. It also shows installed ones, which have no file."""
+    words = sorted(set(wanted))
+    text = (
+        tools.output("apt-cache", "show", "--all-versions", *words, may_fail=True) if words else ""
+    )
+    return [Piece.of(_package(part)) for part in text.split("\n\n") if "\nFilename: " in part]
+
+
+def _offers(database: Database) -> list[Piece]:
+    """A host without selectors does not name its device packages, but its H-gfx-all does."""
+    found = _show(
+        f"{name}:{host.package.architecture}"
+        for host in hosts_in(database)
+        for name in (host.everything, *host.packages.values())
+    )
+    return found + _show(
+        f"{name}:{host.package.architecture}"
+        for host in hosts_in(database, found)
+        if host.everything in host.pieces
+        for name in host.pieces[host.everything].needs
+        if name not in host.packages.values()
+    )
+
+
+def offers_for_advice(root: str, database: Database) -> list[Piece]:
+    """Nothing, unless apt is there and works on this very tree."""
+    try:
+        is_same = os.path.samefile(_folder(root), _folder(None))
+    except (OSError, KpackError):
+        return []
+    return _offers(database) if is_same else []
+
+
+def wishes(hosts: Sequence[InstalledHost], processors: Sequence[str] | None) -> plan.Wishes:
+    """A host that is not in the result stays as it is."""
+    found = {host: _wanted(host, processors) for host in hosts}
+    return {host: wanted for host, wanted in found.items() if wanted is not None}
+
+
+def _wanted(host: InstalledHost, processors: Sequence[str] | None) -> set[str] | None:
+    is_served = processors is not None and all(map(host.packages_for, processors))
+    if not (host.is_known_in_full or is_served):
+        # What is missing may be in a package that we have not heard of.
+        return {host.everything} if host.in_other_versions else None
+    if processors is None:
+        return {*host.pieces, *host.packages.values()}
+    unchosen, excuses = selection.unchosen(processors), selection.provides(processors)
+    wanted = {package for name, package in host.packages.items() if name not in unchosen}
+    wanted.update(name for processor in processors for name in host.packages_for(processor))
+    for device, *others in host.package.requires:  # what the host itself will insist on
+        alternatives = {item.name for item in others}
+        is_optional = any(name.startswith(names.skip("")) for name in alternatives)
+        if is_optional and alternatives.isdisjoint(excuses):
+            wanted.add(device.name)
+    return wanted if wanted or host.package.choices else None
+
+
+def steps(database: Database, choice: plan.Choice, scratch: str, reporter: Reporter) -> list[Step]:
+    """One transaction that puts the selection in place, and adds and removes device packages."""
+    hosts = hosts_in(database, _offers(database))
+    wanted = wishes(hosts, choice.processors)
+    plan.report_gaps(hosts, choice, reporter)
+    for host in hosts:
+        if host not in wanted and host.is_known_in_full:
+            reporter.note(f"{host.name} was built without selectors, so it must keep some GPU code")
+        elif host not in wanted:
+            reporter.warn(
+                f"apt offers no GPU code of {host.name}, so that keeps what it has; "
+                "run apt update if it lacks some"
+            )
+    devices = plan.effect_of(wanted, database)
+    file = f"{scratch}/{names.SELECTION}.deb"
+    record = _unrecording(database) if choice.is_undo else _recording(database, choice, file)
+    effect = Effect(devices.add | record.add, devices.remove | record.remove)
+    _refuse_obstacles(database, effect)
+    if not effect:
+        return []
+    command = ["apt-get", "install", *_EXACTLY]
+    if choice.is_undo and record.remove:
+        command.append("--allow-remove-essential")  # the selection is Protected
+    command += (file if p.name == names.SELECTION else exact(p) for p in sorted(effect.add))
+    command += (f"{_qualified(package)}-" for package in sorted(effect.remove))
+    return [Step(command, effect)]
+
+
+def _named(database: Database, name: str) -> Package | None:
+    return next((package for package in database.ours if package.name == name), None)
+
+
+def _recording(database: Database, choice: plan.Choice, file: str) -> Effect:
+    current, default = _named(database, names.SELECTION), _named(database, names.DEFAULT)
+    provided = set(selection.provides(choice.processors))
+    if current and {item.name for item in current.provides} == provided:
+        return Effect()
+    os.chmod(os.path.dirname(file), 0o755)  # apt reads it as another user
+    version = selection.write_selection(file, choice.processors, current.version if current else "")
+    new = PackageId(names.SELECTION, "all", version)
+    return Effect.of([new], [PackageId.of(default)] if default else [])
+
+
+def _unrecording(database: Database) -> Effect:
+    """Put back the default package, if any host needs it."""
+    current = _named(database, names.SELECTION)
+    if current is None:
+        return Effect()
+    alternatives = (choices for package in database.ours for choices in package.requires)
+    if not any(item.name == names.DEFAULT for choices in alternatives for item in choices):
+        return Effect.of([], [PackageId.of(current)])
+    candidate = tools.output("apt-cache", "show", "--no-all-versions", names.DEFAULT, may_fail=True)
+    if "\nFilename: " not in candidate:
+        raise KpackError(
+            f"the libraries need {names.DEFAULT} in place of the selection, but it is not on "
+            "offer; run apt update, or run kpack-pkg select all"
+        )
+    return Effect.of([PackageId.of(_package(candidate.strip()))], [PackageId.of(current)])
+
+
+def _refuse_obstacles(database: Database, effect: Effect) -> None:
+    """apt would finish any interrupted package along with ours, and can be set to ignore holds."""
+    ours = set(map(PackageId.of, database.ours))
+    if unfinished := [item for item in database.unfinished if effect or item in ours]:
+        raise KpackError(
+            f"dpkg has not finished with {listed(unfinished)}; "
+            "run dpkg --configure -a, and if need be apt install -f, and try again"
+        )
+    touched = {package.slot for package in effect.add | effect.remove}
+    if held := sorted(package for package in database.held if package.slot in touched):
+        cure = shlex.join(["apt-mark", "unhold", *map(_qualified, held)])
+        raise KpackError(
+            f"this would change {listed(held)}, which you hold; to allow it, run {cure}"
+        )
+
+
+def _qualified(package: PackageId) -> str:
+    return package.name if package.architecture == "all" else ":".join(package.slot)
+
+
+def exact(package: PackageId) -> str:
+    return f"{_qualified(package)}={package.version}" if package.version else _qualified(package)
+
+
+def rehearse(step: Step, database: Database) -> Effect:
+    """What apt says that the step would do."""
+    done = tools.run(*step.command, "--simulate", env={"LC_ALL": "C"})
+    if done.returncode:
+        said = re.findall(
+            r"^(?: \S+ : | {2,}\S*(?:Depends|Breaks|Conflicts): |E: ).*",
+            done.stdout + done.stderr,
+            re.MULTILINE,
+        )
+        raise tools.failure("apt-get", done.returncode, " ".join(" ".join(said).split()))
+    return simulated(done.stdout, database, _setting("APT::Architecture"))
+
+
+def simulated(text: str, database: Database, native: str) -> Effect:
+    """Read the lines of --simulate, which give an architecture only if it is a foreign one:
+
+    Inst name:arch [old version] (new version, its origins [arch])
+    Remv name:arch [version]
+    """
+    inst = r"^Inst ([^\s:]+)\S* (?:\[\S+\] )?\((\S+) .*?\[([^\s\]]+)\]\)"
+    add = [PackageId(m[1], m[3], m[2]) for m in re.finditer(inst, text, re.MULTILINE)]
+    remove = []
+    for name, foreign in re.findall(r"^(?:Remv|Purg) ([^\s:]+):?(\S*)", text, re.MULTILINE):
+        slots = [(name, foreign)] if foreign else [(name, native), (name, "all")]
+        remove += [package for package in database.ids if package.slot in slots]
+    if len(add) != len(re.findall("^Inst ", text, re.MULTILINE)):
+        raise KpackError("apt-get describes its plan in a form that we cannot read")
+    return Effect.of(add, remove)
+
+
+def install_command(packages: Iterable[str], again: bool) -> list[str]:
+    """For the user to run. With --no-remove, apt stops rather than remove anything."""
+    return ["apt", "install", *(["--reinstall"] if again else []), "--no-remove", *packages]

@@ -1,31 +1,75 @@
-"""Which package manager a tree belongs to, and what to tell it."""
+"""Which package manager a tree belongs to, and what we need of each."""
 
 from __future__ import annotations
 
 import os
-import shlex
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import Protocol
 
-from kpack_pkg.distro import names
-from kpack_pkg.distro.package import Package
+from kpack_pkg.distro.machine import dnf
+from kpack_pkg.distro.machine.database import Database, Effect, PackageId, Step
+from kpack_pkg.distro.machine.hosts import InstalledHost, Piece
+from kpack_pkg.distro.machine.plan import Choice, Wishes
 from kpack_pkg.errors import KpackError
+from kpack_pkg.reporter import Reporter
 
 APT, DNF = "apt", "dnf"
-_DATABASES = {APT: ["var/lib/dpkg/status"], DNF: ["usr/lib/sysimage/rpm", "var/lib/rpm"]}
+_READERS = {APT: "dpkg-query", DNF: "rpm"}
+
+
+class Manager(Protocol):
+    """The modules apt and dnf each have these."""
+
+    BRIDGE: str  # the name of its package
+
+    def installed(self, root: str | None = None) -> Database:
+        """In the tree at `root`, or else in the one that the manager works on."""
+
+    def files(self, root: str, packages: Collection[PackageId]) -> list[str]:
+        """The paths that these installed packages hold."""
+
+    def offers_for_advice(self, root: str, database: Database) -> list[Piece]:
+        """The device packages on offer, as far as that is known without the network."""
+
+    def wishes(self, hosts: Sequence[InstalledHost], processors: Sequence[str] | None) -> Wishes:
+        """The device packages that each host should have."""
+
+    def steps(
+        self, database: Database, choice: Choice, scratch: str, reporter: Reporter
+    ) -> list[Step]:
+        """The commands that make the choice. They may use files in the folder `scratch`."""
+
+    def rehearse(self, step: Step, database: Database) -> Effect:
+        """Ask what a step would do, and change nothing."""
+
+    def exact(self, package: PackageId) -> str:
+        """The word by which a command asks for this very package."""
+
+    def install_command(self, packages: Iterable[str], again: bool) -> list[str]:
+        """A command for the user to run, which removes nothing."""
+
+
+def manager_named(name: str) -> Manager:
+    if name == APT:
+        from kpack_pkg.distro.machine import apt  # python-debian is not there on RPM systems
+
+        return apt
+    return dnf
 
 
 def manager_of(root: str) -> str | None:
     """By the database that it has. Debian's comes first: its users may have rpm as a mere tool."""
-    for manager, paths in _DATABASES.items():
-        for path in (os.path.join(root, path) for path in paths):
-            if (
-                os.listdir(path)
-                if os.path.isdir(path)
-                else os.path.isfile(path) and os.path.getsize(path)
-            ):
-                return manager
-    return None
+    status = os.path.join(root, "var/lib/dpkg/status")
+    if os.path.isfile(status) and os.path.getsize(status):
+        return APT
+    return DNF if dnf.database_in(root) else None
+
+
+def readable_manager_of(root: str) -> Manager | None:
+    """None if the tree has no database, or if this machine has no program to read it."""
+    name = manager_of(root)
+    return manager_named(name) if name and shutil.which(_READERS[name]) else None
 
 
 def own_manager() -> str:
@@ -33,35 +77,3 @@ def own_manager() -> str:
     if not usable:
         raise KpackError("this needs apt-get or dnf, and found neither")
     return next((name for name in usable if name == manager_of("/")), usable[0])
-
-
-def installed_in(root: str) -> list[Package]:
-    manager = manager_of(root)
-    if manager == APT and shutil.which("dpkg-query"):
-        from kpack_pkg.distro.machine import apt  # python-debian is not there on RPM systems
-
-        return apt.installed(root)
-    if manager == DNF and shutil.which("rpm"):
-        from kpack_pkg.distro.machine import dnf
-
-        return dnf.installed(root)
-    return []
-
-
-def guess_manager(roots: Sequence[str], search_paths: Iterable[str]) -> str:
-    """For advice. Each format has its own folder for archives."""
-    hints = [
-        APT if "-linux-" in p else DNF if "lib64/" in p else None for p in sorted(search_paths)
-    ]
-    return next(filter(None, [*map(manager_of, roots), *hints, manager_of("/")]), APT)
-
-
-def install_command(manager: str, packages: Iterable[str], again: bool = False) -> str:
-    verb = ["install"]
-    if again:
-        verb = ["install", "--reinstall"] if manager == APT else ["reinstall"]
-    return shlex.join([manager, *verb, *dict.fromkeys(packages)])
-
-
-def bridge_package(manager: str) -> str:
-    return names.DEBIAN_BRIDGE if manager == APT else names.RPM_BRIDGE

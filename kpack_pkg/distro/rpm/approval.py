@@ -76,6 +76,11 @@ def _check_needs(spec: Spec, found: PackageSet, expected: PackageSet, reporter: 
                 continue
             others = list(found.devices[other].processors)
             lack = f"{found.name(suffix)} also needs {shown(why)}, which is in {found.name(other)}"
+            if other in device.borrows:  # few runtimes would use it, so the build may go on
+                reporter.warn(
+                    f"{lack}, to run a sibling's code; put both in one group to ensure it"
+                )
+                continue
             if other == ALL:
                 raise KpackError(f"{lack}; add {';'.join(others)} to %kpack_arches")
             if any(gpus.GENERIC_OF.get(name) in others for name in own):

@@ -33,7 +33,7 @@ def relations(spec: Spec, packages: PackageSet, takes_undeclared: bool = False) 
     dropped = [name for name in spec.obsolete if name not in packages.devices]
     if spec.disabled:  # an upgrade from the split packages must be able to remove them
         return {"Obsoletes": _older(spec, [ALL, *packages.devices, *packages.processors, *dropped])}
-    bridge = [f"{names.RPM_BRIDGE}{spec.macros['_isa']}"] if packages.bridge else []
+    bridge = [f"{_bridge(spec)} >= {names.BRIDGE_VERSION}"] if packages.bridge else []
     if not packages.devices:
         return {"Requires": bridge}
     everything = f"{packages.name(ALL)} = {spec.version}"
@@ -61,6 +61,10 @@ def relations(spec: Spec, packages: PackageSet, takes_undeclared: bool = False) 
         "Suggests": [packages.name(ALL)],
         "Obsoletes": _older(spec, dropped),
     }
+
+
+def _bridge(spec: Spec) -> str:
+    return f"{names.RPM_BRIDGE}{spec.macros['_isa']}"
 
 
 def _joined(operator: str, items: list[str]) -> str:
@@ -146,6 +150,9 @@ def declare(spec: Spec, step: str, with_generic: bool) -> list[str]:
     packages = promised(spec, declared)
     if step == "requires":
         found = relations(spec, packages, declared.takes_undeclared)
+        if not (bridge or spec.disabled):  # rpm's generator may add the bridge, with no version
+            name = _bridge(spec)
+            found["Requires"].append(f"({name} >= {names.BRIDGE_VERSION} if {name})")
         lines = [f"{tag}: {item}" for tag, items in found.items() for item in items]
     elif spec.disabled:
         lines = []

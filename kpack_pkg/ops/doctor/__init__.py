@@ -1,0 +1,1 @@
+"""Will it work here? For each GPU, look at the binaries and loose files of some trees."""
