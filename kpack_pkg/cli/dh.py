@@ -61,7 +61,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
     else:
         builddeb.discard_unwanted(build, console)
         builddeb.build_packages(build, args.jobs, console)
-        check_build(build)
+        check_build(build, console)
     return 0
 
 

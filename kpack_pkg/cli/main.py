@@ -71,6 +71,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     _set_up_streams()
     console = Console("kpack-pkg")
     signal.signal(signal.SIGTERM, _terminate)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, _terminate)
     try:
         args = build_parser(words[:1]).parse_args(words)
         status: int = args.run(args, console)

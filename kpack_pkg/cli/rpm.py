@@ -9,6 +9,7 @@ from kpack_pkg.cli.console import Console
 from kpack_pkg.cli.offload import print_outcome
 from kpack_pkg.cli.parser import Parser
 from kpack_pkg.distro.rpm import install
+from kpack_pkg.distro.rpm.manifests import write_manifests
 from kpack_pkg.distro.rpm.render import declare
 from kpack_pkg.distro.rpm.spec import Spec
 from kpack_pkg.settings import FrontEnd
@@ -38,10 +39,11 @@ def run(args: argparse.Namespace, console: Console) -> int:
             print_outcome(outcome)
     elif args.step == "restore":
         install.restore(spec)
+        write_manifests(spec, are_final=True)
     elif args.step == "check":
         from kpack_pkg.distro.rpm.check import check_packages  # slow to import
 
-        check_packages(spec, args.packages, args.partial)
+        check_packages(spec, args.packages, args.partial, console)
     else:
         print("\n".join(declare(spec, args.step, getattr(args, "with_generic", False))))
     return 0

@@ -6,7 +6,7 @@ import argparse
 
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, counted
-from kpack_pkg.distro.finished import Finished
+from kpack_pkg.distro.finished import SetReport, check_set
 from kpack_pkg.distro.inputs import Inputs, opened
 from kpack_pkg.errors import KpackError, UsageError, shown
 from kpack_pkg.ops.verify import Audit, verify
@@ -33,35 +33,43 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_jobs(parser)
 
 
-def _verify_set(inputs: Inputs, console: Console, jobs: int) -> tuple[Audit, list[str]]:
+def _verify_set(inputs: Inputs, console: Console, jobs: int) -> SetReport:
     if any(path not in inputs.files for path in inputs.paths):
         raise UsageError("give either trees or packages, not both")
-    finished = Finished(inputs.packages, inputs.reporting(console))
-    faults = list(finished.faults())
-    finished.audit.read_code(jobs)
-    return finished.audit, list(map(inputs.label, [*faults, *finished.audit.findings]))
+    report = check_set(inputs.packages, inputs.reporting(console), jobs=jobs)
+    return report._replace(findings=list(map(inputs.label, report.findings)))
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
     with opened([args.tree, *args.device_trees]) as inputs:
         if inputs.packages:
-            audit, findings = _verify_set(inputs, console, args.jobs)
+            findings, audit, loose_files = _verify_set(inputs, console, args.jobs)
         else:
             audit = verify(args.tree, args.device_trees, console, args.jobs, args.complete)
-            findings = audit.findings
+            findings, loose_files = audit.findings, 0
     for finding in dict.fromkeys(findings):
         print(shown(finding))
     if findings:
         raise KpackError(f"{shown(args.tree)}: {counted(len(set(findings)), 'finding')}")
-    if not audit.binaries:
+    if not (audit.binaries or loose_files):
         console.warn(f"{shown(args.tree)} holds no offloaded binary")
     if absent := sort_names(name for item in audit.checked for name in item.absent):
         print(f"absent, which is legal: the code for {shown(', '.join(absent))}")
     if audit.bridged:
         print(f"the bridge is attached to {counted(audit.bridged, 'binary', 'binaries')}")
-    print(
+    print(_summary(audit, loose_files))
+    return 0
+
+
+def _summary(audit: Audit, loose_files: int) -> str:
+    archives = {
+        location.path
+        for item in audit.checked
+        for location in (*item.reach.archives, *item.reach.debug_archives)
+    }
+    loose = f", and {counted(loose_files, 'loose file')}" if loose_files else ""
+    return (
         f"ok: {counted(audit.binaries, 'offloaded binary', 'offloaded binaries')}, "
         f"{counted(audit.wrappers, 'wrapper')}, {counted(audit.code_objects, 'code object')} "
-        f"in {counted(len(audit.loader.opened), 'archive')}"
+        f"in {counted(len(archives), 'archive')}{loose}"
     )
-    return 0

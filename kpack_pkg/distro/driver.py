@@ -7,6 +7,7 @@ import re
 import sys
 from typing import NamedTuple
 
+from kpack_pkg.distro.manifest import manifest_path
 from kpack_pkg.distro.packages import PackageSet, device_packages
 from kpack_pkg.elf.libraries import Finder
 from kpack_pkg.errors import KpackError
@@ -45,6 +46,7 @@ def plan_host(request: Request, log: WarningLog, bridge_package: str | None) -> 
         left_alone=left_alone,
         is_compressed=request.settings.compression != "none",
     )
+    packages = packages._replace(manifest=manifest_path(packages, request.archive_dir))
     if packages.devices:
         _check_runtime(job)
     if plan.uses_bridge and bridge_package:

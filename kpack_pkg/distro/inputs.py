@@ -48,6 +48,7 @@ class _Labelling(Reporter):
 
 @contextmanager
 def opened(paths: Sequence[str], everything: bool = False) -> Iterator[Inputs]:
+    """Without `everything`, packages are opened for the check of a set, with debug packages."""
     named: list[tuple[int, str]] = []
     for position, path in enumerate(paths):
         with blame(path):
@@ -55,7 +56,7 @@ def opened(paths: Sequence[str], everything: bool = False) -> Iterator[Inputs]:
         if package_kind(path) == "changes":
             from kpack_pkg.distro.debian.deb import listed_in
 
-            named += ((position, file) for file in listed_in(path))
+            named += ((position, file) for file in listed_in(path, with_debug=not everything))
         else:
             named.append((position, path))
     origins = [position for position, _ in named]
@@ -65,12 +66,15 @@ def opened(paths: Sequence[str], everything: bool = False) -> Iterator[Inputs]:
         return
     from kpack_pkg.distro.unpack import unpacked  # slow to import
 
-    with unpacked(list(kinds), everything) as packages:
-        roots = {file: package.root for file, package in zip(kinds, packages)}
+    files: dict[str, str] = {}  # each only once, however it was named
+    for path in kinds:
+        files.setdefault(os.path.realpath(path), path)
+    with unpacked(list(files.values()), everything) as packages:
+        roots = {real: package.root for real, package in zip(files, packages)}
         yield Inputs(
-            paths=[roots.get(path, path) for _, path in named],
+            paths=[roots.get(os.path.realpath(path), path) for _, path in named],
             packages=packages,
-            files={root: file for file, root in roots.items()},
+            files={root: files[real] for real, root in roots.items()},
             origins=origins,
             manager="dnf" if "rpm" in kinds.values() else "apt",
         )

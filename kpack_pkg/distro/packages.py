@@ -37,6 +37,7 @@ class PackageSet(NamedTuple):
     bridge: bool = False
     left_alone: Sequence[str] = ()  # split binaries that the packager excluded
     is_compressed: bool = False  # whether the archives are
+    manifest: str = ""  # its path in the host, if any loose file moves
 
     def name(self, suffix: str) -> str:
         return names.package(self.host, suffix)

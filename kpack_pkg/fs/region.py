@@ -149,9 +149,12 @@ def collect(chunks: Iterable[bytes], in_memory: int, folder: str | None = None) 
         if len(buffer) > in_memory:
             import tempfile  # slow to import, and seldom needed
 
-            with tempfile.TemporaryFile(dir=folder) as file:
-                spill = _Descriptor(os.dup(file.fileno()))
-            size = write_at(spill.fd, 0, Region.of(buffer).chunks())
-            del buffer
-            return Region(spill.fd, 0, write_at(spill.fd, size, stream), spill)
+            from kpack_pkg.fs.scratch import writing_in
+
+            with writing_in(folder) as place:
+                with tempfile.TemporaryFile(dir=place) as file:
+                    spill = _Descriptor(os.dup(file.fileno()))
+                size = write_at(spill.fd, 0, Region.of(buffer).chunks())
+                del buffer
+                return Region(spill.fd, 0, write_at(spill.fd, size, stream), spill)
     return Region.of(buffer)

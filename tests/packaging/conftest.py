@@ -5,6 +5,7 @@ from tests.support import oracle
 from tests.support.debian import Source
 from tests.support.installation import copy_project
 from tests.support.rpm import Project, rpmbuild
+from tests.support.sets import sound_set  # noqa: F401
 from tests.support.sharing import shared_fixture
 from tests.support.tools import ROOT, run
 

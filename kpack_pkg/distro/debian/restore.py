@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from functools import partial
 
 from kpack_pkg.distro import aside
 from kpack_pkg.distro.debian import dbgsym, docs, stanzas, substvars, workspace
 from kpack_pkg.distro.debian.workspace import Build
+from kpack_pkg.distro.manifest import write_manifest
 from kpack_pkg.errors import KpackError
 from kpack_pkg.fs.atomic import write_text
 
@@ -29,6 +31,10 @@ def restore(build: Build) -> None:
                 aside.move_files(record.tree, workspace.root_of(record, suffix), [path])
         with suppress(FileNotFoundError):
             os.unlink(workspace.bridge_link(record.host))
+        # Without the add-on, other commands may yet change a declared package's files.
+        are_final = build.in_sequence or not record.declared
+        tree_of = partial(workspace.root_of, record) if are_final else None
+        write_manifest(record.packages, record.tree, tree_of)
         if not record.declared:
             continue
         for name in (*map(record.packages.name, record.packages.suffixes), *record.left_out):

@@ -14,6 +14,7 @@ from kpack_pkg.distro.record import Record, Relations
 from kpack_pkg.distro.rpm import render
 from kpack_pkg.distro.rpm.approval import approve
 from kpack_pkg.distro.rpm.filelists import Lister
+from kpack_pkg.distro.rpm.manifests import manifest_lines, write_manifests
 from kpack_pkg.distro.rpm.spec import Spec
 from kpack_pkg.errors import Cures, KpackError, blame
 from kpack_pkg.fs.transaction import Transaction, session
@@ -73,6 +74,7 @@ def offload_host(spec: Spec, settings: Settings, first: bool, reporter: Reporter
         _write_file_lists(transaction, spec, record, others, job)
         transaction.write(spec.record_file(), record.to_text())
         job.stage(transaction, _put_aside(transaction, spec, record, job))
+    write_manifests(spec, are_final=False)
     return job.outcome(written=True)
 
 
@@ -139,7 +141,9 @@ def _write_file_lists(
     rest = (path for path in (*listing.files, *listing.symlinks) if path not in loose)
     in_use = {folder for path in rest for folder in folders_above(path)}
     folders = sorted({folder for path in loose for folder in gpu_folders(path)} - in_use)
-    transaction.write(f"{spec.state}/others.files", lister.lines(loose, folders, "%exclude "))
+    excluded = lister.lines(loose, folders, "%exclude ")
+    for name, lines in manifest_lines(spec, lister, [*others, record]).items():
+        transaction.write(f"{spec.state}/{name}.files", excluded + lines)
 
 
 def _put_aside(transaction: Transaction, spec: Spec, record: Record, job: Job) -> dict[str, str]:

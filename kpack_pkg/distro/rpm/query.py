@@ -3,46 +3,43 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 from kpack_pkg.distro import names, tools
 from kpack_pkg.distro.package import Package, Wanted
-from kpack_pkg.errors import FormatError
+from kpack_pkg.distro.rpm.rich import parse_relation
+from kpack_pkg.distro.terms import Compound, Stated, Term, names_in
+from kpack_pkg.errors import FormatError, KpackError
 from kpack_pkg.fs.tree import Listing
 from kpack_pkg.targets import REAL_PROCESSOR
 
 FORMAT = (
     r"%{NAME}\n%{EVR}\n%{ARCH}\n%|SOURCERPM?{binary}:{source}|\n"
-    r"[R %{REQUIRENEVRS}\n][P %{PROVIDENEVRS}\n]"
+    r"[R %{REQUIRENEVRS}\n][P %{PROVIDENEVRS}\n][C %{CONFLICTNEVRS}\n][O %{OBSOLETENEVRS}\n]"
+    r"[recommends %{RECOMMENDNEVRS}\n][suggests %{SUGGESTNEVRS}\n]"
+    r"[supplements %{SUPPLEMENTNEVRS}\n][enhances %{ENHANCENEVRS}\n]"
 )
-# A name may have brackets of its own, as in libc.so.6()(64bit).
-_ATOM = re.compile(r"((?:[^\s()]|(?<=[^\s(])\([^\s()]*\))+)(?:\s+([<>=]+)\s+([^\s()]+))?")
-_CONDITIONS, _OPERATORS = {"if", "unless"}, {"and", "or", "with", "without", "else"}
 
 
-def _query(path: str) -> list[str]:
+def _rpm(path: str, *options: str) -> str:
     with open(path, "rb") as file:  # rpm would expand macros and globs in the name
-        options = ["--nosignature", "--nomanifest", "--queryformat", FORMAT]
-        return tools.output("rpm", "-qp", *options, "/dev/stdin", stdin=file).splitlines()
+        return tools.output("rpm", *options, "--nosignature", "/dev/stdin", stdin=file)
 
 
-def requirements(text: str) -> list[list[Wanted]]:
-    """What one relation always asks for, each with its alternatives."""
-    atoms = _ATOM.findall(text)
-    words = {name for name, _, _ in atoms}
-    wanted = [
-        Wanted(name, version.removeprefix("0:") if sign == "=" else None)
-        for name, sign, version in atoms
-        if name not in _OPERATORS
-    ]
-    if words & _CONDITIONS or not wanted:
-        return []
-    return [wanted] if "or" in words else [[item] for item in wanted]
+def _words_in(term: Term) -> set[str]:
+    if isinstance(term, Compound):
+        return {term.word}.union(*map(_words_in, term.parts))
+    return set()
 
 
-def relations_of(path: str) -> list[str]:
-    """Its Requires, as rpm prints them."""
-    return [line.removeprefix("R ") for line in _query(path) if line.startswith("R ")]
+def _wanted(terms: Iterable[Term]) -> Iterator[list[Wanted]]:
+    """What these relations always ask for, each with its alternatives."""
+    for term in terms:
+        wanted = [Wanted(n.name, n.version if n.sign == "=" else None) for n in names_in([term])]
+        words = _words_in(term)
+        if words.isdisjoint({"if", "unless"}):
+            yield from [wanted] if "or" in words else ([item] for item in wanted)
 
 
 def _choices(lines: Sequence[str]) -> dict[str, str]:
@@ -52,34 +49,63 @@ def _choices(lines: Sequence[str]) -> dict[str, str]:
     return {name: match[1] for match in filter(None, found) for name in selector.findall(match[2])}
 
 
+def _stated(lines: Sequence[str]) -> Stated:
+    tagged = [line.partition(" ") for line in lines]
+
+    def terms(tag: str) -> list[Term]:
+        return [parse_relation(text) for own, _, text in tagged if own == tag]
+
+    return Stated(
+        requires=terms("R"),
+        conflicts=terms("C"),
+        provides=list(names_in(terms("P"))),
+        obsoletes=list(names_in(terms("O"))),
+        recommends=terms("recommends"),
+        suggests=terms("suggests"),
+        supplements=terms("supplements"),
+        enhances=terms("enhances"),
+    )
+
+
 def package_of(answer: Sequence[str], root: str) -> Package:
     """From the lines that FORMAT gives."""
     name, version, architecture, kind, *lines = answer
     if kind != "binary":
         raise FormatError("it is a source package; name the binary ones")
-    requires, provides = (
-        [item for line in lines if line.startswith(tag) for item in requirements(line[len(tag) :])]
-        for tag in ("R ", "P ")
-    )
+    stated = _stated(lines)
     return Package(
         name=name,
         version=version.removeprefix("0:"),
-        requires=requires,
-        provides={item for choices in provides for item in choices},
+        requires=list(_wanted(stated.requires)),
+        provides={item for (item,) in _wanted(stated.provides)},
         root=root,
         listing=Listing([], [], []),
         exact_form="Requires: HOST%{?_isa} = %{?epoch:%{epoch}:}%{version}-%{release}",
         bridge_cure="add '%global kpack_bridge yes' above %kpack_requires",
         architecture=architecture,
         choices=_choices(lines),
+        kind="rpm",
+        stated=stated,
     )
 
 
 def read_rpm(path: str, root: str) -> tuple[Package, list[str]]:
     """The package, with no files yet, and the command that turns it into a tar file."""
-    package = package_of(_query(path), root)
+    answer = _rpm(path, "-qp", "--nomanifest", "--queryformat", FORMAT)
+    return package_of(answer.splitlines(), root), ["rpm2archive", *_tar_options(), "-"]
+
+
+@cache
+def _tar_options() -> list[str]:
     can_skip_gzip = "--nocompression" in tools.output("rpm2archive", "--help", may_fail=True)
-    return package, ["rpm2archive", "--nocompression", "-"] if can_skip_gzip else [
-        "rpm2archive",
-        "-",
-    ]
+    return ["--nocompression"] if can_skip_gzip else []
+
+
+def check_digests(path: str) -> None:
+    """dnf refuses a package that fails this, and rpm2archive does not look."""
+    try:
+        _rpm(path, "--checksig", "--dbpath=/dev/null")  # or rpm would make a database
+    except KpackError:
+        raise FormatError(
+            "damaged: it does not match its own checksums; fetch or build it again"
+        ) from None

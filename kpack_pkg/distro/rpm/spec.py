@@ -97,9 +97,10 @@ class Spec(NamedTuple):
 
     @property
     def turns_generators_off(self) -> bool:
-        """No macro tells, so read the spec. Before 4.15, rpm does not say where that is."""
-        path = self.macros["__file_name"]
-        text = open_region(path).read() if os.path.isfile(path) else b""
+        """No macro tells, so read the spec. If that cannot be found, they may be off."""
+        if not os.path.isfile(self.macros["_kpack_spec"]):
+            return True
+        text = open_region(self.macros["_kpack_spec"]).read()
         return re.search(rb"(?im)^\s*autoreq(prov)?\s*:\s*(no|0|false|off)\b", text) is not None
 
     def filters(self, requirement: str) -> bool:
