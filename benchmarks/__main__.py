@@ -1,80 +1,18 @@
-"""Run every row, or those named on the command line. It needs about 15 GB in .cache/bench."""
+"""Run every row, or those named on the command line. It needs about 25 GB in .cache/bench."""
 
 import os
 import shutil
-import subprocess
 import sys
-import time
-from typing import NamedTuple
 
 from benchmarks import inputs
 from benchmarks.bridge import bridge
-from kpack_pkg.formats.bundle import read_bundles
+from benchmarks.savings import bundler, prune, repack, sizes
+from benchmarks.timing import HOME, TREE, WORK, holding, measure, show, sparse
 from test_assets.builder import Builder
-from tests.support.debian import LIBDIR, Deb, Source
-from tests.support.tools import ROOT
 
-HOME = ROOT / ".cache/bench"
-WORK = HOME / "work"
-TREE = WORK / "tree"
 OFFLOAD = ["kpack-pkg", "offload", TREE, "--name", "bench", "-j", "2"]
 TARGETS = ("gfx900", "gfx90a", "gfx1030", "gfx1100")
 MIB = 1 << 20
-
-
-class Run(NamedTuple):
-    wall: float
-    cpu: float
-    rss: float  # of the largest process, in MiB
-    said: str
-
-    def __str__(self):
-        return f"{self.wall:6.2f} s wall {self.cpu:6.2f} s CPU {self.rss:5.0f} MiB"
-
-
-def measure(*command, before=None, repeat=3, status=0):
-    """The run with the median wall time. `before` resets the input, and is not timed."""
-    runs = []
-    for _ in range(repeat):
-        if before:
-            before()
-        os.sync()
-        start = time.monotonic()
-        # time(1) is a small parent: a child of ours would inherit our own peak memory.
-        done = subprocess.run(
-            ["time", "-f", "%U %S %M", *command],
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-        wall = time.monotonic() - start
-        assert done.returncode == status, done.stderr
-        user, system, rss = map(float, done.stderr.split()[-3:])
-        runs.append(Run(wall, user + system, rss / 1024, done.stderr))
-    return sorted(runs)[len(runs) // 2]
-
-
-def show(label, run, baseline=None, goal=""):
-    ratio = f"  {run.wall / baseline.wall:.2f}x" if baseline else ""
-    print(f"  {label:44} {run}{ratio}{goal and f'  (goal: {goal})'}", flush=True)
-    return run
-
-
-def holding(*files):
-    """Return a function that makes the tree anew, with these files."""
-
-    def reset():
-        shutil.rmtree(TREE, ignore_errors=True)
-        TREE.mkdir()
-        for number, file in enumerate(files):
-            # A link keeps one large input in the page cache; equal files must be copies.
-            (os.link if len(files) == 1 else shutil.copy)(file, TREE / f"file{number}")
-
-    return reset
-
-
-def sparse():
-    return inputs.debian_library(HOME, "librocsparse0")[1]
 
 
 def zstd():
@@ -82,6 +20,9 @@ def zstd():
         file.writelines(inputs.device_code(sparse()).chunks())
     floor = show("zstd -9 -T2", measure("zstd", "-9", "-T2", "-f", WORK / "code"))
     show("offload -j 2", measure(*OFFLOAD, before=holding(sparse())), floor, "1.1x, 256 MiB")
+    for what, goal in (("drop", "0.6x, 128 MiB"), ("split", "1.5x, 128 MiB")):
+        run = measure(*OFFLOAD, "--device-debug", what, before=holding(sparse()))
+        show(f"offload -j 2 --device-debug {what}", run, floor, goal)
 
 
 def none():
@@ -166,40 +107,8 @@ def reading():
         os.unlink(WORK / "fat")
 
 
-def sizes():
-    def row(label, debs):
-        download = sum(deb.path.stat().st_size for deb in debs) / 1e6
-        installed = sum(int(deb.field("Installed-Size")) for deb in debs) * 1024 / 1e6
-        print(f"  {label:44} {download:7.1f} MB download {installed:7.1f} MB installed", flush=True)
-
-    for package in ("librocrand1", "librocsparse0"):
-        deb, library = inputs.debian_library(HOME, package)
-        row(deb.name, [Deb(deb)])
-        source = Source(WORK / package, {"PATH": os.environ["PATH"]})
-        source.ship(f"{LIBDIR}/{library.name}", library)
-        source.write("debian/libwork1.kpack", "Runtime-Depends: none\n")
-        start = time.monotonic()
-        debs = source.build(DEB_BUILD_OPTIONS="parallel=2")
-        seconds = {"split": time.monotonic() - start}
-        row("split, every GPU", debs.values())
-        row("split, only gfx1030", [debs["libwork1"], debs["libwork1-gfx1030"]])
-        start = time.monotonic()
-        source.build(DEB_BUILD_OPTIONS="parallel=2 nokpack")
-        seconds["fat"] = time.monotonic() - start
-        for kind, taken in seconds.items():
-            print(f"  {f'dpkg-buildpackage, {kind}':44} {taken:7.1f} s wall", flush=True)
-
-
-def bundler():
-    """What --offload-compress would install: each bundle as clang's own bundler compresses it."""
-    code = inputs.device_code(sparse())
-    packed = sum(inputs.compressed_by_clang(code, bundle, WORK) for bundle in read_bundles(code))
-    total = sparse().stat().st_size - code.size + packed
-    print(f"  {'librocsparse with compressed bundles':44} {total / 1e6:7.1f} MB installed")
-
-
 SPEED = (zstd, none, shards, scale, compressed, files, executables, reading, bridge)
-ROWS = {row.__name__: row for row in (*SPEED, bundler, sizes)}
+ROWS = {row.__name__: row for row in (*SPEED, bundler, sizes, repack, prune)}
 
 if __name__ == "__main__":
     if set(sys.argv[1:]) - set(ROWS):

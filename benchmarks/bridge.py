@@ -9,11 +9,11 @@ import subprocess
 from typing import NamedTuple
 
 from benchmarks import inputs
+from benchmarks.timing import HOME
 from kpack_pkg.formats.bundle import read_bundles
 from tests.support import hip
 from tests.support.tools import ROOT, run
 
-HOME = ROOT / ".cache/bench"
 WORK = HOME / "work/bridge"
 LIBRARY = "usr/lib/librocsparse.so.0"
 GPU = "gfx1030"

@@ -60,17 +60,20 @@ def carved(library, folder):
         yield path
 
 
-def compressed_by_clang(code, bundle, folder):
+def compressed_by_clang(code, bundle, folder, strips):
     """The bytes that a bundle takes in a binary once clang-offload-bundler has compressed it."""
     names = []
     for number, entry in enumerate(bundle.entries):
         names.append(f"--input={folder}/object{number}")
         with open(folder / f"object{number}", "wb") as file:
             file.writelines(code.sub(bundle.offset + entry.offset, entry.size).chunks())
+        if strips and entry.size:
+            run("llvm-objcopy", "--strip-debug", "--discard-all", folder / f"object{number}")
     targets = ",".join(entry.id for entry in bundle.entries)
     options = ["--type=o", "--compress", "--bundle-align=4096", f"--targets={targets}"]
     run("clang-offload-bundler", *options, *names, f"--output={folder}/bundle")
-    return -(-(folder / "bundle").stat().st_size // 4096) * 4096
+    data = (folder / "bundle").read_bytes()
+    return data + bytes(-len(data) % 4096)
 
 
 def real_code(library):

@@ -22,6 +22,7 @@ __all__ = [
     "offload_tree",
     "prune_paths",
     "read_kpack_ref_marker",
+    "repack_packages",
     "rewrite_hipfatbin_magic",
     "verify_no_fatbin_relocations",
 ]
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
         offload_tree,
         prune_paths,
         read_kpack_ref_marker,
+        repack_packages,
         rewrite_hipfatbin_magic,
         verify_no_fatbin_relocations,
     )

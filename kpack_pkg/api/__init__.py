@@ -2,6 +2,7 @@
 
 from kpack_pkg.api.archive import PackedKernelArchive as PackedKernelArchive
 from kpack_pkg.api.finished import prune_paths as prune_paths
+from kpack_pkg.api.finished import repack_packages as repack_packages
 from kpack_pkg.api.offloading import kpack_offload_binary as kpack_offload_binary
 from kpack_pkg.api.offloading import offload_tree as offload_tree
 from kpack_pkg.api.surgery import ElfSurgery as ElfSurgery

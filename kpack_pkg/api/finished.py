@@ -8,10 +8,24 @@ from typing import Any
 
 from kpack_pkg.api.keywords import settings_from, takes_settings
 from kpack_pkg.distro.owners import owners_of
+from kpack_pkg.distro.repack.engine import RepackOutcome, repack
 from kpack_pkg.errors import StrPath, UsageError, blame
 from kpack_pkg.ops.prune.engine import PruneOutcome, prune
 from kpack_pkg.reporter import Reporter
 from kpack_pkg.settings import FrontEnd
+
+
+@takes_settings(FrontEnd.REPACK)
+def repack_packages(
+    packages: Sequence[StrPath], output_dir: StrPath, **settings: Any
+) -> RepackOutcome:
+    """Do what `kpack-pkg repack` does, and return its result instead of printing it."""
+    paths, chosen = _paths(packages), settings_from(settings, FrontEnd.REPACK)
+    try:
+        return repack(paths, os.fspath(output_dir), chosen, Reporter())
+    except OSError as error:
+        with blame(error.filename or output_dir):
+            raise
 
 
 @takes_settings(FrontEnd.PRUNE)

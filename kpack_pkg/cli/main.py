@@ -18,6 +18,7 @@ from kpack_pkg.errors import KpackError, UsageError, shown
 VERBS = {
     "scan": "show what device code files hold, and what a split would save",
     "offload": "move a tree's device code into one archive per processor",
+    "repack": "split finished .deb and .rpm packages, without a rebuild",
     "prune": "remove other GPUs' code from installed files, leaving ordinary binaries",
     "verify": "check an offloaded tree, or a set of packages, against its archives",
     "repair": "mend the layout of binaries that other tools rewrote",

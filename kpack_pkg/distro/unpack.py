@@ -31,17 +31,18 @@ def unpacked(
     with scratch_folder(folder) as scratch:
         packages = []
         for number, path in enumerate(paths):
-            kind = package_kind(path)
+            package_kind(path)  # its errors name the file themselves
             with blame(path), writing_in(folder):
                 root = f"{scratch}/{number}.root"
                 os.mkdir(root)
-                package, command = _read(path, kind, root, are_fresh)
+                package, command = read_package(path, root, are_fresh)
                 packages.append(_filled(package, command, path, everything))
         yield packages
 
 
-def _read(path: str, kind: str | None, root: str, is_fresh: bool) -> tuple[Package, list[str]]:
-    if kind == "deb":  # python-debian is not there on RPM systems
+def read_package(path: str, root: str, is_fresh: bool) -> tuple[Package, list[str]]:
+    """The package, with no files yet, and the command that turns it into a tar file."""
+    if package_kind(path) == "deb":  # python-debian is not there on RPM systems
         from kpack_pkg.distro.debian.deb import read_deb
 
         return read_deb(path, root)

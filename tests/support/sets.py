@@ -185,7 +185,10 @@ def _read(trees, path):
 
 class DebSet(Set):
     kind, LIBDIR, ANY_ARCHITECTURE, OTHER_ARCHITECTURE = "deb", debian.LIBDIR, "all", "arm64"
-    REQUIRES, FIELDS = "Depends", "Depends Provides Breaks Conflicts Replaces Recommends".split()
+    REQUIRES, FIELDS = (
+        "Depends",
+        ["Depends", "Provides", "Breaks", "Conflicts", "Replaces", "Recommends"],
+    )
 
     def exact(self, name, version=None):
         return f"{name} (= {version or self.version})"
@@ -339,7 +342,8 @@ def _build_rpms(folder, installed, build, env):
         globals=f"%global kpack_arches {' '.join(BUILT)}\n%global kpack_groups {GROUP}\n"
         "%global kpack_bridge yes",
         more="%package -n tools\nSummary: Tools\nRequires: libdata\n"
-        "Requires: libbase%{?_isa} = %{epoch}:%{version}-%{release}\n%description -n tools\nTools.\n"
+        "Requires: libbase%{?_isa} = %{epoch}:%{version}-%{release}\n"
+        "%description -n tools\nTools.\n"
         "%global kpack_arches gfx90a gfx906\n%global kpack_undeclared all\n"
         "%global kpack_bridge no\n%global kpack_groups %{nil}\n"
         "%package -n libdata\nSummary: Data\n%kpack_requires -n libdata\n"

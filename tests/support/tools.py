@@ -98,3 +98,7 @@ def snapshot(root):
 
 def contents(root):
     return {path: entry[:2] for path, entry in snapshot(root).items()}
+
+
+def bytes_in(folder, pattern):
+    return {path.name: path.read_bytes() for path in folder.glob(pattern)}

@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from debian.debian_support import NativeVersion
 
-from kpack_pkg import gpus
 from kpack_pkg.distro import names
+from kpack_pkg.distro.machine.selection import provides
 from kpack_pkg.distro.package import Package
 from kpack_pkg.distro.sets.family import host_of
 from kpack_pkg.distro.sets.model import ManagerModel, Style
@@ -51,8 +51,7 @@ class AptModel(ManagerModel):
         return not wanted.sign or (bool(offer.version) and self.is_within(offer.version, wanted))
 
     def selection(self, processors: Collection[str]) -> list[str]:
-        wanted = {name for processor in processors for name in gpus.names_for(processor)}
-        return [names.SELECTION, *(names.skip(name) for name in gpus.GPUS if name not in wanted)]
+        return [names.SELECTION, *provides(processors)]
 
     def can_fetch(self, own_name: str) -> bool:
         return own_name == names.DEFAULT  # `select` makes the selection on the machine
@@ -93,7 +92,12 @@ class AptModel(ManagerModel):
 
     def device_faults(self, host: Package, device: Package, paths: Sequence[str]) -> Iterator[str]:
         older = f"{min(self.own_versions(host), key=_parsed)}~"
-        loose = [path for path in paths if not path.endswith(".kpack")]
+        # `repack` puts each below a folder named for the host, which keeps a link in its place.
+        loose = [
+            path
+            for path in paths
+            if not path.endswith(".kpack") and path.partition(f"/{host.name}/")[2] not in host.paths
+        ]
         if loose and not self._replaces(device, host.name, older):
             yield (
                 f"{device.name} has /{shown(loose[0])}, which a fat {host.name} has too, so an "

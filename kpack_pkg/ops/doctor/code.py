@@ -16,13 +16,12 @@ from kpack_pkg import gpus
 from kpack_pkg.formats.bundle import Bundle, Entry
 from kpack_pkg.formats.marker import Marker
 from kpack_pkg.hip.runtime import Abilities
+from kpack_pkg.hip.stub import LARGEST_STUB
 from kpack_pkg.ops.doctor.diagnosis import Status
 from kpack_pkg.ops.topology import override_for
 from kpack_pkg.store.loader import Reach
 from kpack_pkg.targets import Target, sort_names
 
-# No code object with a kernel is this small. A pruned binary has such stubs in place of lost code.
-_STUB_BYTES = 1024
 _NO_GENERICS = "it has only generic code for this GPU, which takes HIP 6.4 or later"
 
 
@@ -39,7 +38,7 @@ def in_fat_binary(gpu: Target, bundles: Sequence[Bundle], runtime: Abilities) ->
         (target.processor, e) for e in entries if (target := e.target) and _fits(target, gpu)
     ]
     listed = list(dict.fromkeys(name for name, _ in fitting))
-    real = {name for name, entry in fitting if entry.size >= _STUB_BYTES}
+    real = {name for name, entry in fitting if entry.size > LARGEST_STUB}
     usable = [own, generic] if generic and runtime.generics else [own]
     usable += (name for name in listed if name in gpus.siblings_of(own))
     first = next((name for name in usable if name in listed), None)
@@ -55,7 +54,7 @@ def in_fat_binary(gpu: Target, bundles: Sequence[Bundle], runtime: Abilities) ->
         return borrowed(Supply(Status.OK, first), runtime)
     if generic is not None and generic in real:
         return Supply(Status.NO_RUNTIME, generic, _NO_GENERICS)
-    built = sort_names(e.target for e in entries if e.target and e.size >= _STUB_BYTES)
+    built = sort_names(e.target for e in entries if e.target and e.size > LARGEST_STUB)
     return Supply(Status.NOT_BUILT, own, f"it has {', '.join(built)}" if built else None)
 
 
@@ -69,7 +68,7 @@ def spare_in_fat_binary(bundles: Sequence[Bundle], processors: Sequence[str]) ->
     for bundle in {bundle.offset: bundle for bundle in bundles}.values():
         code: dict[str, list[Entry]] = {}
         for entry in bundle.entries:
-            if entry.size >= _STUB_BYTES and (target := entry.target):
+            if entry.size > LARGEST_STUB and (target := entry.target):
                 code.setdefault(target.processor, []).append(entry)
         needed = {name for gpu in processors for name in gpus.needed_by(gpu, code)}
         raw = sum(entry.size for name in code.keys() - needed for entry in code[name])
