@@ -43,6 +43,7 @@ sub run_kpack {
 	}
 	push @command, map { "--buildable=$_" } getpackages('arch');
 	push @command, map { "--exclude=$_" } @{$dh{EXCLUDE} // []};
+	push @command, '--sequence' if $ENV{DH_KPACK_SEQUENCE};
 	push @command, '--quiet' if $dh{QUIET};
 	push @command, '--dry-run' if $dh{NO_ACT};
 	for my $package (@packages) {

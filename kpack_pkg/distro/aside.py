@@ -38,8 +38,11 @@ def put_aside(transaction: Transaction, root: str, paths: Iterable[str], folder:
 
 def move_files(source: str, target: str, paths: Iterable[str]) -> None:
     for path in paths:
-        os.makedirs(os.path.dirname(os.path.join(target, path)), exist_ok=True)
-        shutil.move(os.path.join(source, path), os.path.join(target, path))
+        place = os.path.join(target, path)
+        os.makedirs(os.path.dirname(place), exist_ok=True)
+        if os.path.islink(place):  # a copy between file systems would write through it
+            os.unlink(place)
+        shutil.move(os.path.join(source, path), place)
 
 
 def bring_back(folder: str, root: str) -> None:

@@ -82,7 +82,9 @@ def device_packages(
         processors = {device.processor: device.first_user for device in own}
         needs = {grouping.suffix(name): why for device in own for name, why in device.needs.items()}
         aliases = {name: link for device in own for name, link in device.aliases.items()}
-        lent = {grouping.suffix(name): why for item in own for name, why in item.borrows.items()}
+        fallbacks = {
+            grouping.suffix(name): why for item in own for name, why in item.borrows.items()
+        }
         others = (name for name, stand_in in stand_ins.items() if stand_in in processors)
         packages[suffix] = DevicePackage(
             suffix=suffix,
@@ -90,10 +92,10 @@ def device_packages(
             debug_archives=[device.debug_archive for device in own if device.debug_archive],
             archives=[device.archive for device in own if device.archive],
             loose=sorted(path for device in own for path in device.loose),
-            needs={other: why for other, why in {**lent, **needs}.items() if other != suffix},
+            needs={other: why for other, why in {**fallbacks, **needs}.items() if other != suffix},
             aliases=aliases,
             serves=sort_names([*processors, *aliases, *others]),
-            borrows=sorted(lent.keys() - needs.keys() - {suffix}),
+            borrows=sorted(fallbacks.keys() - needs.keys() - {suffix}),
         )
     return packages
 

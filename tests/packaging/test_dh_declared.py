@@ -54,7 +54,9 @@ def test_from_source_to_debugger(tmp_path, installed, build):
         deb.unpack(root)
     oracle.assert_same_code(source.folder / "libwork.so.1", LIBRARY, root)
     assert oracle.read_marker(oracle.wrappers(root / LIBRARY)[0])["kpack_search_paths"] == [
+        f"../debug/{LIBDIR}/kpack/libwork1_@GFXARCH@.kpack-1.0-1.debug",
         "kpack/libwork1_@GFXARCH@.kpack",
+        f"/usr/lib/debug/{LIBDIR}/kpack/libwork1_@GFXARCH@.kpack-1.0-1.debug",
         f"/{LIBDIR}/kpack/libwork1_@GFXARCH@.kpack",
     ]
     assert_runs_offloaded(build, root / LIBRARY)

@@ -69,7 +69,9 @@ def test_verify_knows_a_package_of_another_build(builds, scratch):
 
 def test_verify_wants_the_code_to_be_required(builds):
     files = (path for suffix, path in builds["first"].items() if suffix != "gfx-all")
-    assert "make it require" in kpack("verify", *files, status=1).stdout
+    assert (
+        "-gfx-all" in kpack("verify", *files, status=1).stdout.partition("which the set lacks")[0]
+    )
 
 
 def test_doctor_answers_for_packages(builds):

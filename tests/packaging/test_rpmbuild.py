@@ -50,14 +50,15 @@ def test_from_source_to_debugger(any_form, build, code_object, tmp_path):
     compile_ = f"{build.bin}/clang++ -gdwarf-4 -fPIC -c"
     rpms = project.build(
         more="" if automatic else "%debug_package",
-        build=f"cp {SOURCES}/* .\n"
+        build=f"cp -r {SOURCES}/* .\n"
         f"{compile_} {' '.join(HIP)} --offload-arch=gfx90a,gfx1100 unit.hip\n"
         f"{compile_} work.cpp; cc -gdwarf-4 -c main.c\n"
         f"c++ -o program unit.o work.o main.o {build.runtime()}; cp program {tmp_path}/fat",
         install=f"{project.fields['install']}; install -D program %{{buildroot}}/usr/bin/program",
         files="/usr/bin/program\n%{_libdir}/rocblas",
     )
-    assert set(rpms) == {*SPLIT, "work-debuginfo", "work-debugsource"}
+    debug = {f"work{part}-debuginfo" for part in ("", "-gfx90a", "-gfx1100")}
+    assert set(rpms) == {*SPLIT, *debug, "work-debugsource"}
     assert not re.search("^(dwz|debugedit|eu-strip|objcopy):|listed twice", project.log, re.M)
     exact = "(x86-64) = 3:1.0-1"
     assert [line for line in rpms["work"].query("--requires") if "gfx" in line] == [
@@ -130,7 +131,8 @@ def test_loose_files_under_any_name(any_form, code_object, tmp_path):
         files="%{_libdir}/libwork.so.1\n%{_libdir}/rocblas/",
         offload=f"%kpack_offload\ntest ! -e %{{buildroot}}/{kernel}",  # out of strip's reach
     )
-    assert rpms["work"].files == {LIBRARY, f"{KERNELS}/TensileLibrary_fallback.dat"}
+    manifest = f"{LIBDIR}/kpack-manifests/work.json"
+    assert rpms["work"].files == {LIBRARY, f"{KERNELS}/TensileLibrary_fallback.dat", manifest}
     assert rpms["work-gfx90a"].files == {*moved, f"{LIBDIR}/kpack/work_gfx90a.kpack"}
     assert f"/{KERNELS}/gfx90a" in set(rpms["work-gfx90a"].query("-l")) - set(
         rpms["work"].query("-l")

@@ -91,7 +91,7 @@ def test_dnf_takes_back_the_first_step_if_the_second_cannot_be_taken(dnf, others
     assert "take back" in said and "would also remove picky" in said
     run("rpm", "--erase", "picky", env=dnf.env)
     dnf.configure("excludepkgs=kpack-gfx90a")
-    assert re.search("would not remove|cannot remove", dnf.refuses("none"))
+    assert "would also remove app" in dnf.refuses("none")
 
 
 def test_a_hold_on_gpu_code_is_respected(apt, others):

@@ -291,11 +291,9 @@ def a_sibling_is_promised_and_not_brought(packages):
     packages["libdata"].relations["Requires"].append("(libdata-gfx90a if kpack-gfx900)")
 
 
-@faulty("cannot be installed with no GPU selected", Wish("libdata", (), ()), kinds=RPM)
+@faulty("conflicts with kpack-gfx-none", Wish("libdata", (), ()), kinds=RPM)
 def a_build_root_cannot_have_it(packages):
-    conflict = "(kpack-gfx-none unless (kpack-gfx906 or kpack-gfx90a or kpack-gfx1100))"
-    packages.edit("libdata").relations["Conflicts"].append(conflict)
-    packages["libdata"].replace(" or kpack-gfx-none", "")
+    packages.edit("libdata").relations["Conflicts"].append("kpack-gfx-none")
 
 
 @faulty("installing libbase leaves", PLAIN, kinds=DEB)
@@ -428,14 +426,13 @@ def a_link_leads_elsewhere(packages):
     link.symlink_to("Kernels_gfx1101.dat")
 
 
-@faulty("with gfx1200 selected leaves gfx1200 without", None)
+@faulty("leaves gfx12-generic without", None)
 def a_generics_loose_file_is_in_another_package(packages):
     packages.move("Kernels*", "libbase-gfx12-generic", "libbase-gfx90a")
-    packages["libbase"].find("*.json")
 
 
 @faulty("with gfx906 selected leaves gfx906 without", None)
-def a_file_that_is_lent_is_out_of_reach(packages):
+def a_shared_file_is_out_of_reach(packages):
     manifest = packages.edit("libbase").find("*.json")
     before, name, after = manifest.read_text().partition('"gfx906": {')
     manifest.write_text(before + name + after.replace('"needs": []', '"needs": ["gfx90a"]', 1))

@@ -101,13 +101,13 @@ def offers_for_advice(root: str, database: Database) -> list[Piece]:
     return []
 
 
-def _lenders(processors: Sequence[str], accepted: Collection[str]) -> set[str]:
+def _needed_siblings(processors: Sequence[str], accepted: Collection[str]) -> set[str]:
     """The siblings that a host must be told to bring, as one of release 0.1 does not know them."""
     needed = ((name, gpus.needed_by(name, accepted)) for name in processors)
     return {other for name, others in needed for other in others if other in gpus.siblings_of(name)}
 
 
-def _lenders_on_offer(processors: Sequence[str]) -> set[str]:
+def _siblings_on_offer(processors: Sequence[str]) -> set[str]:
     """The same for the hosts that may be installed later."""
     siblings = [names.selector(other) for name in processors for other in gpus.siblings_of(name)]
     if not siblings:
@@ -115,14 +115,16 @@ def _lenders_on_offer(processors: Sequence[str]) -> set[str]:
     selector = re.compile(rf"(?<![\w-]){names.OWN_PREFIX}({REAL_PROCESSOR})")
     hosts = _repoquery("--latest-limit=1", f"--whatrequires={','.join(siblings)}")
     accepted = (selector.findall(" ".join(lines)) for _, lines in hosts)
-    return {name for own in accepted for name in _lenders(processors, own)}
+    return {name for own in accepted for name in _needed_siblings(processors, own)}
 
 
 def _selectors(hosts: Sequence[InstalledHost], processors: Sequence[str] | None) -> set[str]:
     if processors is None:
         return set()
-    lenders = {name for host in hosts for name in _lenders(processors, host.package.choices)}
-    return set(map(names.selector, {*processors, *lenders})) or {names.NONE}
+    siblings = {
+        name for host in hosts for name in _needed_siblings(processors, host.package.choices)
+    }
+    return set(map(names.selector, {*processors, *siblings})) or {names.NONE}
 
 
 def _accepted(host: InstalledHost) -> set[str]:
@@ -154,7 +156,7 @@ def steps(database: Database, choice: plan.Choice, scratch: str, reporter: Repor
             selectors.add(names.NONE)
     # With one selector that is harmless. With more, a later host may be content with too little.
     if len(selectors) > 1:
-        selectors.update(map(names.selector, _lenders_on_offer(choice.processors or ())))
+        selectors.update(map(names.selector, _siblings_on_offer(choice.processors or ())))
     lacks = (not host.has(name) for host, own in _wishes(hosts, selectors).items() for name in own)
     if any(lacks):
         known = (name for host in hosts for name in (host.everything, *host.packages.values()))

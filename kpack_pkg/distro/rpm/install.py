@@ -75,7 +75,19 @@ def offload_host(spec: Spec, settings: Settings, first: bool, reporter: Reporter
         transaction.write(spec.record_file(), record.to_text())
         job.stage(transaction, _put_aside(transaction, spec, record, job))
     write_manifests(spec, are_final=False)
-    return job.outcome(written=True)
+    outcome = job.outcome(written=True)
+    _hide_debug_archives(spec)
+    return outcome
+
+
+def _hide_debug_archives(spec: Spec) -> None:
+    """find-debuginfo must list them, but would also run dwz on them. It lists a symlink too."""
+    root, waiting = spec.macros["buildroot"], f"{spec.state}/aside"
+    for record in spec.records():
+        for device in record.packages.devices.values():
+            aside.move_files(root, waiting, device.debug_archives)
+            for path in device.debug_archives:
+                os.symlink("put-aside-by-kpack", os.path.join(root, path))
 
 
 def _following_spec(spec: Spec, settings: Settings, reporter: Reporter) -> Settings:

@@ -122,9 +122,12 @@ class _Trials:
                     )
 
     def fault_in(self, trial: _Trial) -> _Fault | None:
+        present = list(map(self._pool.own_package, trial.selection))
+        if trial.also:  # that name is asked for at the version of the host
+            present += (i for i in self._user.plain.packages if i.name == self._needs.host)
         order = Order(
             package=self._user.candidate,
-            present=list(map(self._pool.own_package, trial.selection)),
+            present=present,
             also=trial.also,
             host=self._needs.host,
         )

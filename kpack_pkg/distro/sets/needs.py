@@ -26,7 +26,7 @@ Holders = frozenset[Candidate]  # any one of them will do
 _PAPERWORK = ("usr/share/doc/", "usr/share/lintian/", "usr/share/bug/", "usr/share/licenses/")
 
 
-class Needs:
+class Requirements:
     """Of one package, for the code that one host gave away."""
 
     def __init__(self, host: str) -> None:

@@ -62,12 +62,12 @@ class _Attempt:
         self._by_name: dict[str, Candidate] = {}
         self._refused: dict[Candidate, str] = {}
         self._postponed: list[Clause] = []
-        self._detour = ""
+        self._first_obstacle = ""
         self.unlucky: dict[Candidate, None] = {}
 
     def run(self) -> Installation:
         order = self._order
-        named = [*order.present, order.package]
+        named = list(dict.fromkeys([*order.present, order.package]))
         try:
             for candidate in named:
                 self._place(candidate)
@@ -81,7 +81,7 @@ class _Attempt:
                     self._choose(clause, depth=0)
         except _Blocked as blocked:
             return Installation(frozenset(), str(blocked))
-        return Installation(frozenset(self._installed), self._detour)
+        return Installation(frozenset(self._installed), self._first_obstacle)
 
     def _is_open(self, clause: Clause) -> bool:
         installed = self._installed.keys()
@@ -123,7 +123,7 @@ class _Attempt:
             rank.sort(key=lambda item: item is not self._favourite)
             for position, option in enumerate(rank):
                 if self._try(option, depth + 1):
-                    self._detour = self._detour or obstacle
+                    self._first_obstacle = self._first_obstacle or obstacle
                     if clause.owner.name == self._order.host or not clause.owner.offers_a_choice:
                         self.unlucky.update(dict.fromkeys(rank[position + 1 :]))
                     return

@@ -11,7 +11,7 @@ from kpack_pkg.distro.manifest import is_manifest, read_manifest
 from kpack_pkg.distro.package import Package
 from kpack_pkg.distro.sets.clauses import Clauses
 from kpack_pkg.distro.sets.family import offers_a_choice, parts_of
-from kpack_pkg.distro.sets.needs import Needs
+from kpack_pkg.distro.sets.needs import Requirements
 from kpack_pkg.distro.sets.pool import Candidate, Pool
 from kpack_pkg.distro.sets.solver import Installation, Order, outcomes
 from kpack_pkg.elf.headers import MAGIC as ELF_MAGIC
@@ -27,7 +27,7 @@ class User(NamedTuple):
     """A package, as a user of the code that one host gave away. Mostly it is that host."""
 
     candidate: Candidate
-    needs: Needs
+    needs: Requirements
     binaries: Sequence[CheckedBinary]
     plain: Installation  # what comes of asking for it alone, on a machine with no selection
 
@@ -57,7 +57,7 @@ class UserFinder:
         binaries: dict[str, list[CheckedBinary]] = {}
         for binary in self._split_binaries(candidate.package, build):
             binaries.setdefault(binary.marker.package or candidate.name, []).append(binary)
-        needs = {host: Needs(host) for host in binaries}
+        needs = {host: Requirements(host) for host in binaries}
         for host, own in binaries.items():
             for binary in own:
                 needs[host].add_binary(binary, build)
@@ -79,7 +79,11 @@ class UserFinder:
         ]
 
     def _add_loose_files(
-        self, pool: Pool, candidate: Candidate, build: Sequence[Candidate], needs: dict[str, Needs]
+        self,
+        pool: Pool,
+        candidate: Candidate,
+        build: Sequence[Candidate],
+        needs: dict[str, Requirements],
     ) -> Iterator[str]:
         name, paths = candidate.name, list(filter(is_manifest, candidate.package.listing.files))
         for path in paths:
@@ -89,10 +93,10 @@ class UserFinder:
             except KpackError as error:
                 yield str(error)
                 continue
-            own = needs.setdefault(manifest.host, Needs(manifest.host))
+            own = needs.setdefault(manifest.host, Requirements(manifest.host))
             yield from own.add_manifest(manifest, pool, frozenset(build))
         if not paths and _is_host(pool, candidate):
-            own = needs.setdefault(name, Needs(name))
+            own = needs.setdefault(name, Requirements(name))
             yield from own.guess_loose_files(pool, candidate)
             if own.loose_files or not own.built:
                 self._reporter.warn(
