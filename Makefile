@@ -7,17 +7,20 @@ PYTEST := -m pytest -q -n auto -ra
 UNIT_TESTS := tests/api tests/cli tests/distro tests/formats tests/inventory tests/store/test_loose.py
 POD2MAN := pod2man --utf8 --release $(VERSION) --center kpack-pkg
 
-.PHONY: help check lint quick test test-oldest demo bench runtimes mutants tables man completion
+.PHONY: help check lint quick test test-oldest demo deb rpm bench runtimes newest-rpm mutants tables man completion
 .NOTPARALLEL:
 
 help:
-	@echo 'make check     set up, then lint and run every test'
-	@echo 'make quick     run the quick tests, once make check has set things up'
-	@echo 'make demo      set up, then split the librocrand1 of Debian'
-	@echo 'make bench     set up, then measure speed, memory and sizes'
-	@echo 'make runtimes  set up, then run the bridge on every HIP runtime that can be had'
-	@echo 'make mutants   set up, then break each check in turn and see that a test fails'
-	@echo 'make tables    copy the table of GPUs to the bridge, the spec and the manual'
+	@echo 'make check       set up, then lint and run every test'
+	@echo 'make quick       run the quick tests, once make check has set things up'
+	@echo 'make demo        set up, then split the librocsparse of Debian'
+	@echo 'make deb         set up, then build our own Debian packages into dist/'
+	@echo 'make rpm         build our own RPMs into dist/'
+	@echo 'make bench       set up, then measure speed, memory and sizes'
+	@echo 'make runtimes    set up, then run the bridge on every HIP runtime that can be had'
+	@echo 'make newest-rpm  set up, then run the RPM tests on the rpm of Debian unstable'
+	@echo 'make mutants     set up, then break each check in turn and see that a test fails'
+	@echo 'make tables      copy the table of GPUs to the bridge, the spec and the manual'
 
 check:
 	scripts/set-up check
@@ -45,8 +48,14 @@ test-oldest:
 demo:
 	scripts/set-up demo
 	rm -rf .cache/demo
-	$(INSTALLED) examples/librocrand/demo .cache/demo
-	$(INSTALLED) scripts/show-bridge .cache/demo
+	$(INSTALLED) scripts/demo .cache/demo
+
+deb:
+	scripts/set-up deb
+	scripts/own-packages deb
+
+rpm:
+	scripts/own-packages rpm
 
 bench:
 	scripts/set-up check
@@ -55,6 +64,10 @@ bench:
 runtimes:
 	scripts/set-up check
 	scripts/hip-runtimes
+
+newest-rpm:
+	scripts/set-up check
+	scripts/newest-rpm
 
 mutants:
 	scripts/set-up check

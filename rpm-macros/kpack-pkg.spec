@@ -99,13 +99,13 @@ install -D -m 644 -t %{buildroot}%{_prefix}/lib/rpm/fileattrs rpm-macros/kpack.a
 
 %files
 %license LICENSE
-%doc README.md docs/*.md
+%doc README.md docs
 %{_bindir}/kpack-pkg
 %{site_packages}/kpack_pkg/
 %{_mandir}/man1/kpack-pkg.1*
 
 %files -n kpack-rpm-macros
-%doc docs/rpm.md rpm-macros/kpack.rpmlintrc
+%doc rpm-macros/kpack.rpmlintrc
 %{_prefix}/lib/rpm/macros.d/macros.kpack
 %{_prefix}/lib/rpm/fileattrs/kpack.attr
 

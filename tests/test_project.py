@@ -48,7 +48,8 @@ def test_links_between_documents_lead_somewhere():
     assert links
     for page, path, anchor in links:
         target = page.parent / path if path else page
-        assert target.exists(), (page, path)
+        # Our packages ship only these, so a link to anything else would dangle there.
+        assert target.resolve() in (ROOT / "README.md", *ROOT.glob("docs/*")), (page, path)
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
             assert anchor in (heading.replace(" ", "-") for heading in headings), (page, anchor)

@@ -92,7 +92,9 @@ def main():
             result, said = copy.try_out(mutant)
             verdict = {"failed": "killed", "passed": "SURVIVED", "error": "ERROR"}[result]
             counts[result] += 1
-            print(f"{verdict:9}{mutant.name}", *[f"\n{said}"] * (result == "error"), flush=True)
+            print(f"{verdict:9}{mutant.name}", flush=True)
+            if result == "error":
+                print(said)
     print(
         f"{len(chosen)} mutants: {counts['failed']} killed, {counts['passed']} survived, "
         f"{counts['error']} could not be judged"

@@ -26,7 +26,7 @@ MUTANTS = [
             "if False:",
             f"{CHECK}::test_an_interpreter_that_is_cut_short",
         ),
-        new_content=(" or after.table(new) != self.edits.replaced[number].content", ""),
+        new_content=(" and same_bytes(edit.chunks(), after.content(new))", ""),
         shrunk=(
             "if not self._has_shrunk():",
             "if False:",

@@ -5,6 +5,7 @@ from tests.mutants.model import mutants
 NETS = "hazards/test_safety_nets.py"
 IDENTITY = "store/test_identity.py"
 VERIFY = "cli/test_verify.py"
+DEBUG, PRUNE = "store/test_device_debug.py", "ops/test_prune.py"
 SHARDS = "ops/test_shards.py"
 ROUTES = "store/test_routing.py::test_any_mix_with_all_archives_or_only_the_gpus_own"
 
@@ -21,7 +22,35 @@ MUTANTS = [
         table=("not (is_planned and is_placed)", "not is_placed"),
         blobs=("not (is_planned and is_placed)", "not is_planned", NETS),
         checksums=("or archive.damage", ""),
-        digests=("or archive.digests != self.digests[output.contents.processor]", ""),
+        digests=("or archive.digests != self.digests[contents.processor]", ""),
+    ),
+    *mutants(
+        "elf/strip_check",
+        [f"{DEBUG}::test_a_wrong_strip_is_caught"],
+        loaded_bytes=("if not same_bytes(", "if False and same_bytes("),
+        symbols=("if any(a != b for", "if False and any(a != b for"),
+    ),
+    *mutants(
+        "store/identity",
+        [f"{DEBUG}::test_verify_ties_a_debug_archive_to_its_stripped_one"],
+        debug_archive=("found += _debug_faults(marker, keys, reach)", "pass"),
+    ),
+    *mutants(
+        "ops/prune/engine",
+        [PRUNE],
+        unserved=("refuse_unserved(processors, found.served, found.built)", "pass"),
+        unchecked=("pruner.check(rewrite.write(", "(rewrite.write("),
+    ),
+    *mutants(
+        "store/needs",
+        [PRUNE],
+        siblings=("{*self._generics_of(name), *gpus.siblings_of(name)}", "self._generics_of(name)"),
+        links=("opened = [place for own in names for place in links.get(own, ())]", "opened = []"),
+    ),
+    *mutants(
+        "fs/durable",
+        [f"{PRUNE}::test_a_new_file_is_on_the_disk_before_it_gets_its_name"],
+        unsynced=("_sync(temporary)", "pass"),
     ),
     *mutants(
         "fs/tree",

@@ -4,6 +4,8 @@ from tests.mutants.model import mutants
 
 RELATIONS = "distro/test_relations.py"
 LAST = "packaging/test_dh_last_check.py"
+RPM_LAST, BOTH = "packaging/test_rpm_last_check.py", "packaging/test_both_formats.py"
+SETS, SELECT = "packaging/test_sets.py::test_a_faulty_set_fails", "packaging/test_select_is_safe.py"
 
 MUTANTS = [
     *mutants(
@@ -28,24 +30,76 @@ MUTANTS = [
         "distro/debian/check",
         [],
         sheltered=(
-            "if any(os.path.isdir(",
-            "if False and any(os.path.isdir(",
+            "if any(map(os.path.isdir, waiting)):",
+            "if False:",
             f"{LAST}::test_code_objects_that_are_never_put_back",
         ),
         misplaced=(
-            "yield from finished.misplaced(split.packages, _CURES)",
+            "yield from built.misplaced(record.packages)",
             "pass",
             f"{LAST}::test_files_that_change_after_the_split",
         ),
         relations=(
-            "if wanted not in controls[name].get(key):",
+            "if VERSION in item and wanted not in controls[name].get(key):",
             "if False:",
             "packaging/test_dh_declared.py::test_rules_that_drop_a_relation",
         ),
         moved_binary=(
-            "yield from finished.faults(",
-            "finished.faults(",
+            "yield from check_set(",
+            "check_set(",
             f"{LAST}::test_a_split_binary_that_moves_to_another_package",
         ),
+    ),
+    *mutants(
+        "distro/rpm/render",
+        ["packaging/test_dnf.py", "packaging/test_rpmbuild.py"],
+        no_suggestion=('"Suggests": [packages.name(ALL)],', ""),
+        no_enhances=('"Enhances": [spec.host],', ""),
+        no_none=("*map(names.selector, chosen), names.NONE]", "*map(names.selector, chosen)]"),
+        no_condition=("in by_package.items()),", "in ()),"),
+        any_host=("[spec.host, *map(packages.name, device.needs)]", "[]"),
+        needs=("[spec.host, *map(packages.name, device.needs)]", "[spec.host]", RPM_LAST),
+        no_provides=('"Provides": provides,', "", BOTH),
+        members=("_older(spec, device.processors) if device.is_shared else []", "[]", BOTH),
+        dropped=('"Obsoletes": _older(spec, dropped),', ""),
+    ),
+    *mutants(
+        "distro/finished",
+        [SETS],
+        installs=("yield from install_faults(clauses, user, users)", "pass"),
+        upgrades=("yield from upgrade_faults(clauses.pool, user)", "pass"),
+        files=("yield from files.file_faults(clauses.pool, user)", "pass"),
+        orphans=("if not (findings or audit.findings):", "if False:"),
+    ),
+    *mutants(
+        "distro/sets/installs",
+        [SETS],
+        selections=("in map(trials.fault_in, trials.with_a_choice()):", "in ():"),
+        two_selectors=("if set(nothing).isdisjoint(alone):", "if False:"),
+        by_name=("in filter(self._has_a_name, every):", "in ():"),
+        bridge=("if bridged and not", "if False and not"),
+    ),
+    *mutants(
+        "distro/sets/needs",
+        [SETS],
+        content=("if content and holder", "if False and holder"),
+        shared_files=("in _with_needs(manifest, suffix):", "in [suffix]:"),
+    ),
+    *mutants(
+        "distro/sets/solver",
+        [SETS],
+        conflicts=("if not clause.alternatives and self._is_open(clause):", "if False:"),
+        chance=("for favourite in first.unlucky:", "for favourite in ():"),
+    ),
+    *mutants(
+        "distro/machine/change",
+        [SELECT],
+        does_more=("if more := effect.beyond(step.effect):", "if more := None:"),
+        trusts_the_status=("if effect == step.effect:", "if not status or effect == step.effect:"),
+    ),
+    *mutants(
+        "distro/repack/engine",
+        ["packaging/test_repack_deb.py::test_a_faulty_result_is_not_handed_out"],
+        unchecked=("    if findings:", "    if False:"),
     ),
 ]

@@ -1,13 +1,12 @@
 import pytest
 
-from kpack_pkg import __version__
 from tests.support import oracle
 from tests.support.debian import Source
 from tests.support.installation import copy_project
-from tests.support.rpm import Project, rpmbuild
+from tests.support.rpm import rpms_in
 from tests.support.sets import sound_set  # noqa: F401
 from tests.support.sharing import shared_fixture
-from tests.support.tools import ROOT, run
+from tests.support.tools import run
 
 
 @pytest.fixture(scope="session")
@@ -26,10 +25,8 @@ def source(tmp_path, installed, library):
 
 
 @shared_fixture
-def own_rpms(tmp_path_factory, installed):
-    project = Project(tmp_path_factory.mktemp("own"), installed, rpmbuild("system"))
-    folder = f"kpack-pkg-{__version__}"
-    copy_project(project.folder / folder)
-    run("tar", "czf", f"{folder}.tar.gz", folder, cwd=project.folder)
-    project.defines["_sourcedir"] = project.folder
-    return project.build(spec=ROOT / "rpm-macros/kpack-pkg.spec")
+def own_rpms(tmp_path_factory):
+    source = copy_project(tmp_path_factory.mktemp("own") / "source")
+    (source / ".rpmmacros").write_text("%_libdir /usr/lib64\n%__requires_exclude ^(lib|ld-|rtld)\n")
+    run("make", "rpm", cwd=source, env={"HOME": str(source), "MAKEFLAGS": ""})
+    return rpms_in(source / "dist")

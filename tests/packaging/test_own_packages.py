@@ -33,6 +33,10 @@ def test_our_debs_pass_lintian_and_build_the_example(tmp_path):
     root = tmp_path / "root"
     for deb in debs.values():
         deb.unpack(root)
+    manual = root / "usr/share/doc/python3-kpack-pkg"
+    assert all(
+        (manual / p.relative_to(ROOT)).exists() for p in (ROOT / "README.md", *ROOT.glob("docs/*"))
+    )
     for command in (root / "usr/bin").iterdir():
         assert (root / f"usr/share/man/man1/{command.name}.1.gz").exists()
     assert "--drop-spirv" in (root / "usr/share/bash-completion/completions/kpack-pkg").read_text()
@@ -68,8 +72,9 @@ def test_our_debs_pass_lintian_and_build_the_example(tmp_path):
         unpacked,
         gpus=["gfx90a:sramecc+:xnack-", "gfx90a:xnack+", "gfx1030"],
     )
-    shown = run(ROOT / "scripts/show-bridge", tmp_path / "demo", env=env).stdout
-    assert "They are the same." in shown
+    split = [*tmp_path.glob("demo/librocrand1_*.deb"), *tmp_path.glob("demo/*-gfx1030*.deb")]
+    words = [ROOT / "scripts/show-bridge", "gfx1030", *upstream.glob("*.deb"), *split]
+    assert "They are the same" in run(*words, env=env, cwd=tmp_path).stdout
 
 
 def test_the_shard_example_gives_each_gpu_its_own_builders_code(tmp_path, installed, rig):

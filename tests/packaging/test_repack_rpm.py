@@ -13,7 +13,7 @@ from kpack_pkg.distro.rpm import writer
 from tests.support import debian, hip, oracle, rpm
 from tests.support.device_code import assert_stripped_code
 from tests.support.machines import DnfMachine, make_rpms
-from tests.support.rpm import AS_ROOT, KERNELS, LIBRARY, Rpm
+from tests.support.rpm import AS_ROOT, KERNELS, LIBRARY, rpms_in
 from tests.support.sharing import shared_fixture
 from tests.support.tools import KPACK, bytes_in, contents, kpack, run
 
@@ -50,10 +50,6 @@ FILES = f"""\
 """
 PER_FILE = "filemodes filemtimes fileflags fileusername filegroupname filelinktos fileverifyflags"
 PER_FILE += " filelangs filedigests longfilesizes filenlinks filecolors"
-
-
-def rpms_in(folder):
-    return {path.name.rsplit("-", 2)[0]: Rpm(path) for path in sorted(folder.rglob("*.rpm"))}
 
 
 @shared_fixture

@@ -73,6 +73,10 @@ class Rpm:
         return {row[11:] for row in rows if row[0] != "d" and ".build-id" not in row}
 
 
+def rpms_in(folder):
+    return {path.name.rsplit("-", 2)[0]: Rpm(path) for path in sorted(folder.rglob("*.rpm"))}
+
+
 class Project:
     """The spec `work`, which by default installs ready-made files."""
 
@@ -117,8 +121,7 @@ class Project:
             env={**self.env, "PATH": path, "HOME": str(self.folder), **(env or {})},
             status=status,
         ).output
-        built = self.folder.glob("top/RPMS/*/*.rpm")
-        return {path.name.rsplit("-", 2)[0]: Rpm(path) for path in built}
+        return rpms_in(self.folder / "top/RPMS")
 
     def fails(self, *words, **options):
         assert not self.build(status="fail", **options)
