@@ -125,6 +125,14 @@ def test_all_else_survives(made):
         assert new.field(key) == old.field(key)
 
 
+def test_each_new_package_has_the_originals_papers(made):
+    papers = members(made.built["libwork1"], "fsys")
+    for name in ("libwork1-gfx-all", "libwork1-gfx90a"):
+        found = members(debs_in(made.top / "all")[name], "fsys")
+        for file in ("copyright", "changelog.Debian.gz"):
+            assert found[f"usr/share/doc/{name}/{file}"] == papers[f"usr/share/doc/libwork1/{file}"]
+
+
 def test_the_size_is_what_dpkg_would_have_written(made, tmp_path):
     new = debs_in(made.top / "all")["libwork1"]
     source = made.top / "work"

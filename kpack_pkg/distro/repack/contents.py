@@ -24,11 +24,11 @@ class Member(NamedTuple):
     """A file, folder or link of a new package."""
 
     path: str
-    origin: str | None = None  # the path in the original whose mode, owner and time it has
+    origin: str | None = None  # the path in the original whose content, mode, owner and time it has
     link: str | None = None  # if it is a new symlink
 
     def content(self, root: str) -> str:
-        return os.path.join(root, self.path)
+        return os.path.join(root, self.origin or self.path)
 
 
 class NewPackage(NamedTuple):

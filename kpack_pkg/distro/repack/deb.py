@@ -199,8 +199,8 @@ class OriginalDeb(Original):
         if member.link is not None:
             new.type, new.mode, new.size, new.linkname = tarfile.SYMTYPE, 0o777, 0, member.link
         content = member.content(self.root)
-        if not (new.isfile() or new.islnk()) or not os.path.exists(content):
-            return new, None
+        if not (new.isfile() or (new.islnk() and os.path.exists(content))):
+            return new, None  # a hard link to a special file was not unpacked
         status = os.stat(content)
         first_name = first_names.setdefault(status.st_ino, new.name)
         if first_name != new.name:
