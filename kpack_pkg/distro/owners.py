@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from kpack_pkg.distro import tools
-from kpack_pkg.distro.machine import managers
+from kpack_pkg.distro.machine import dnf, managers
 
 _BATCH = 500
 _INSTALLED = ("/usr/", "/opt/", "/lib", "/bin/", "/sbin/", "/srv/")
@@ -21,7 +21,9 @@ def owners_of(paths: Sequence[str]) -> list[str]:
 
     def root_of(folder: str) -> str:
         if folder not in roots:
-            is_root = folder == "/" or managers.manager_of(folder)
+            # The search for a database can read a whole tree, so ask only of a likely folder.
+            is_likely = os.path.isdir(os.path.join(folder, "var/lib"))
+            is_root = folder == "/" or (is_likely and managers.manager_of(folder))
             roots[folder] = folder if is_root else root_of(os.path.dirname(folder))
         return roots[folder]
 
@@ -46,6 +48,6 @@ def _ask(root: str, paths: Sequence[str]) -> Iterator[str]:
             for listed in re.findall(r"(?m)^((?:[^\s,]+, )*[^\s,]+): /", said):
                 yield from (name.partition(":")[0] for name in listed.split(", "))
         elif manager == managers.DNF and shutil.which("rpm"):
-            query = ["--root", root, "-qf", "--queryformat", r"owner %{NAME}\n"]
-            said = tools.output("rpm", *query, *batch, may_fail=True)
+            query = ["-qf", "--queryformat", r"owner %{NAME}\n"]
+            said = dnf.ask_rpm(root, *query, *batch, may_fail=True)
             yield from re.findall(r"(?m)^owner (\S+)$", said)

@@ -304,6 +304,12 @@ def test_files_of_a_package_are_named(stage):
     assert "belong to libwork1," in said and "repack is the cleaner way" in said
 
 
+def test_the_folders_above_a_tree_are_not_searched(stage, monkeypatch):
+    stage.add()
+    monkeypatch.setattr(os, "walk", lambda folder: pytest.fail(f"it searched {folder}"))
+    assert prune_paths([stage.tree], gpus=["gfx90a"], dry_run=True).binaries
+
+
 @pytest.mark.parametrize("fault", ["bytes", "offsets", "pointers"])
 def test_a_wrong_result_is_caught(image, monkeypatch, fault):
     pieces, plan, write = bundles.bundle_pieces, bundles.plan_smaller_bundles, emit.write_at

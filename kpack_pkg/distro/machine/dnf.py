@@ -59,7 +59,7 @@ def database_in(root: str) -> str | None:
     return None
 
 
-def _rpm(root: str | None, *words: str, may_fail: bool = False) -> str:
+def ask_rpm(root: str | None, *words: str, may_fail: bool = False) -> str:
     options = [] if root is None else [f"--root={root}", f"--dbpath={database_in(root)}"]
     return tools.output("rpm", *options, *words, may_fail=may_fail)
 
@@ -67,7 +67,7 @@ def _rpm(root: str | None, *words: str, may_fail: bool = False) -> str:
 def installed(root: str | None = None) -> Database:
     form = r"%{NAME} %{ARCH} %{EVR}\n" + query.FORMAT + r"\n"
     ids, ours = set(), []
-    for part in _rpm(root, "-qa", "--queryformat", form).split("\n\n")[:-1]:
+    for part in ask_rpm(root, "-qa", "--queryformat", form).split("\n\n")[:-1]:
         first, *lines = part.splitlines()
         if not first.startswith("gpg-pubkey "):  # a key, which dnf may import at any time
             ids.add(_id(*first.split()))
@@ -77,7 +77,7 @@ def installed(root: str | None = None) -> Database:
 
 
 def files(root: str, packages: Collection[PackageId]) -> list[str]:
-    lines = _rpm(root, "-ql", *map(exact, packages), may_fail=True).splitlines()
+    lines = ask_rpm(root, "-ql", *map(exact, packages), may_fail=True).splitlines()
     return [line for line in lines if line.startswith("/")]
 
 
