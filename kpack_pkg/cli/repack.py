@@ -54,6 +54,7 @@ def _print(outcome: RepackOutcome, folder: str) -> None:
             print("to install them, run:", shown(shlex.join([manager, "install", *places])))
     if outcome.also_needed:
         print(
-            f"They need {' and '.join(outcome.also_needed)}. If your distribution lacks that, run "
-            "'make deb' or 'make rpm' in the source of kpack-pkg, and add those files from dist/."
+            f"They also need {' and '.join(outcome.also_needed)}. Unless your distribution offers "
+            "the bridge, run 'make deb' or 'make rpm' in the source of kpack-pkg, and add its "
+            "packages from dist/."
         )

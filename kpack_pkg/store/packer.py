@@ -95,7 +95,8 @@ class _Packer:
             tasks += (_Task(archive, row, contents.objects[n]) for n, row in first_rows.items())
         # A wrapper's objects come together in this order, and each archive's in their own.
         self.tasks = sorted(tasks, key=lambda task: (split_key(task.row.key), task.row.ordinal))
-        self.total = sum(task.source.size for task in self.tasks)
+        self.work = sum(task.source.size for task in tasks)
+        self.code_size = sum(task.source.size for task in tasks if not task.archive.new.is_debug)
         self.digests: Digests = {}
         self.kept_whole: dict[str, list[str]] = {}  # binary -> the reason for each object
 
@@ -108,7 +109,7 @@ class _Packer:
                 if frame:
                     self._add_frame(task.archive, frame)
                 done += task.source.size
-                self.reporter.progress(step, done, self.total)
+                self._report(step, done)
         for binary, reasons in self.kept_whole.items():
             self.reporter.note(kept_whole_note(binary, reasons))
         for archive in sorted(self.archives, key=lambda archive: archive.new.is_debug):
@@ -121,6 +122,10 @@ class _Packer:
             with blame(archive.new.name):
                 digests = self.digests[processor]
                 archive.writer.finish(group_name, processor, targets, archive.rows, digests)
+
+    def _report(self, step: str, done: int) -> None:
+        """An object that also goes to a debug archive is twice the work, but no more code."""
+        self.reporter.progress(step, done * self.code_size // max(self.work, 1), self.code_size)
 
     def _opened(self, tasks: Sequence[_Task]) -> Iterator[tuple[_Task, Opened]]:
         opener, key = Opener(self.spill_folder, self.cures.exclude), None
@@ -214,7 +219,7 @@ class _Packer:
         done = 0
         for size in thread_map(read_back, self._to_compare(), self.settings.workers):
             done += size
-            self.reporter.progress("verifying", done, self.total)
+            self._report("verifying", done)
 
     def _to_compare(self) -> Iterator[tuple[_Task, Region | None]]:
         """Comparing bytes is quicker than hashing them, unless they must be made again."""

@@ -118,6 +118,15 @@ def test_drop_and_keep(stage, fat):
     assert len(read_kpack_ref_marker(stage.tree / PROGRAM)["kpack_search_paths"]) == 1
 
 
+def test_progress_counts_code_once_although_it_goes_to_two_archives(stage, fat):
+    twin = Stage(stage.build, stage.folder / "twin")
+    said = []
+    for own, options in ((stage, [SPLIT]), (twin, [])):
+        own.add(fat)
+        said.append(re.findall(r".* of device code$", own.offload(*options).stderr, re.MULTILINE))
+    assert said[0] == said[1] != []
+
+
 def test_without_dwarf_there_is_nothing_extra(stage):
     twin = Stage(stage.build, stage.folder / "twin")
     for own, options in ((stage, [SPLIT]), (twin, [])):
