@@ -74,6 +74,7 @@ def made(tmp_path_factory, installed, rig):
             kpack("repack", *paths, "-d", top / name, "--json", *options).stdout
         )
     ours = {"libhipkpack": f"Version: {__version__}", "kpack-gfx1030": "BuildArch: noarch"}
+    ours["setup"] = "Provides: group(video)"  # which a new rpmbuild makes the host require
     make_rpms(top / "ours", ours)
     for name in ("old", "next", "all", "ours"):
         run("createrepo_c", "--quiet", top / name)
@@ -186,6 +187,15 @@ def test_the_printed_command_and_then_the_next_official_version(made, machine, k
     assert machine.installed["work"] == machine.installed["work-devel"] == "1.1"
     assert_whole(machine)
     assert oracle.fat_code(machine.root / LIBRARY) == oracle.fat_code(made.fat)
+
+
+def test_the_rpm_that_built_the_original_installs_it_too(made, tmp_path):
+    """Under `make newest-rpm` that is not the rpm which dnf uses."""
+    command = [*AS_ROOT, "rpm", "--root", tmp_path, "--nodeps", "--nosignature"]
+    run(*command, "--install", made.built["work"].path)
+    run(*command, "--upgrade", *(made.top / "all").glob("*.rpm"))
+    assert run(*command, "--verify", "--all").stdout == ""
+    oracle.assert_same_code(made.fat, LIBRARY, tmp_path)
 
 
 def test_a_selector_brings_one_gpu(made, machine):

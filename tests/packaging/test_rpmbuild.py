@@ -188,6 +188,8 @@ def test_rpm_that_ignores_the_last_check(project):
 
 
 def test_rpmlint_finds_no_new_error(project):
+    project.defines["_rpmformat"] = "4"  # Debian's rpmlint cannot read the format of rpm 6
+
     def errors(*flags):
         paths = [rpm.path for rpm in project.build(*flags).values()]
         report = run(

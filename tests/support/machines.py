@@ -155,7 +155,9 @@ class DnfMachine(Machine, rpm.Dnf):
         """Put commands first on the PATH that work on the scratch root."""
         dnf = [*self.command(first), *(self.command(path)[-1] for path in others)]
         (self.folder / "bin").mkdir(exist_ok=True)
-        for name, command in {"dnf": dnf, "rpm": [which("rpm"), "--root", self.root]}.items():
+        # Any rpm but dnf's own may look for the database elsewhere.
+        own_rpm = which("rpm", os.path.dirname(which("dnf")))
+        for name, command in {"dnf": dnf, "rpm": [own_rpm, "--root", self.root]}.items():
             script = self.folder / "bin" / name
             script.write_text(f'#!/bin/sh\nPYTHONPATH= exec {shlex.join(map(str, command))} "$@"\n')
             script.chmod(0o755)
