@@ -19,7 +19,7 @@ class Needs:
         self._known: dict[frozenset[Target], dict[str, set[Target]]] = {}
 
     def targets(self, bundle: Iterable[Target]) -> dict[str, set[Target]]:
-        """For each GPU, those of one bundle's targets that some runtime could take."""
+        """For each GPU, those of one wrapper's targets that it could take from archives."""
         present = frozenset(bundle)
         if present not in self._known:
             self._known[present] = {
@@ -30,6 +30,13 @@ class Needs:
 
     def all_targets(self, bundle: Iterable[Target]) -> set[Target]:
         return set().union(*self.targets(bundle).values())
+
+    def fat_targets(self, bundle: Collection[Target]) -> dict[str, set[Target]]:
+        """The same for a fat binary, from which HIP 6.4 may take generic code over a GPU's own."""
+        return {
+            name: own | {target for target in bundle if target.processor in self._generics_of(name)}
+            for name, own in self.targets(bundle).items()
+        }
 
     def _taken(self, name: str, present: Collection[Target]) -> set[Target]:
         """Its own code, and the fallbacks for each setting of its features that has none.

@@ -55,11 +55,26 @@ def test_a_kept_gpu_gets_what_it_got(rig, build, runtime, gpu, targets, flags, t
     fat = rig.fat([build.unit("one", targets, *flags)], runtime)
     small = pruned(fat, tmp_path, "--gpu", gpu)
     assert small.stat().st_size < fat.stat().st_size or "--offload-compress" in flags
-    for gpus in (gpu, f"{gpu},gfx90a"):
+    for gpus in (f"{gpu},gfx90a", gpu):  # beside the other GPU, HIP 6.4 takes the GPU's own code
         was, now = (drive(rig, runtime, gpus, path, "use=0", status=None) for path in (fat, small))
         assert (now.returncode, now.lines) == (was.returncode, was.lines)
     if gpu == "gfx1030" and runtime.version >= (6, 0):
-        assert now.lines == [hip.logged(gpu, oracle.fat_code(fat)[0][gpu])]
+        takes_generic = runtime.version == (6, 4) and "gfx10-3-generic" in targets
+        taken = oracle.fat_code(fat)[0]["gfx10-3-generic" if takes_generic else gpu]
+        assert now.lines == [hip.logged(gpu, taken)]
+
+
+def test_through_the_bridge_own_code_needs_no_generic_beside_it(rig, build, runtime, tmp_path):
+    """Unlike a pruned binary, so `repack --gpu` leaves that generic code out."""
+    units = [build.unit("one", ("gfx10-3-generic", "gfx1030"))]
+    (code,) = oracle.fat_code(rig.fat(units, runtime))
+    split = rig.split(tmp_path, units, runtime)
+    for archives in (2, 1):
+        assert len(list(tmp_path.glob(".kpack/*.kpack"))) == archives
+        done = rig.drive(runtime, "gfx1030", f"open={split}", "use", status=None)
+        is_loaded = done.lines == [hip.logged("gfx1030", code["gfx1030"])]
+        assert is_loaded == (runtime.version >= (6, 0))  # generic code comes with a new format
+        kpack("prune", tmp_path, "--gpu=gfx1030")
 
 
 @pytest.mark.one_runtime

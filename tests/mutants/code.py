@@ -45,6 +45,7 @@ MUTANTS = [
         "store/needs",
         [PRUNE],
         siblings=("{*self._generics_of(name), *gpus.siblings_of(name)}", "self._generics_of(name)"),
+        generic_first=("name: own | {target for", "name: own & {target for"),
         links=("opened = [place for own in names for place in links.get(own, ())]", "opened = []"),
     ),
     *mutants(

@@ -136,7 +136,7 @@ def test_dropping_debug_information(stage, build, flags):
 @pytest.mark.parametrize(
     ("targets", "gpus", "kept"),
     [
-        ("gfx1100 gfx11-generic gfx1030", "gfx1100", "gfx1100"),
+        ("gfx1100 gfx11-generic gfx1030", "gfx1100", "gfx1100 gfx11-generic"),
         ("gfx1100 gfx11-generic gfx1030", "gfx1101", "gfx11-generic"),
         ("gfx1030 gfx10-3-generic gfx1100", "gfx1031", "gfx1030 gfx10-3-generic"),
         ("gfx1030 gfx1031 gfx1100", "gfx1031,GFX1100", "gfx1031 gfx1100"),

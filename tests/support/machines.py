@@ -9,7 +9,7 @@ import shutil
 from unittest import mock
 
 from tests.support import debian, oracle, rpm
-from tests.support.tools import kpack, run, which
+from tests.support.tools import kpack, run
 
 SIBLING = {"gfx1031": "gfx1030"}
 
@@ -155,9 +155,7 @@ class DnfMachine(Machine, rpm.Dnf):
         """Put commands first on the PATH that work on the scratch root."""
         dnf = [*self.command(first), *(self.command(path)[-1] for path in others)]
         (self.folder / "bin").mkdir(exist_ok=True)
-        # Any rpm but dnf's own may look for the database elsewhere.
-        own_rpm = which("rpm", os.path.dirname(which("dnf")))
-        for name, command in {"dnf": dnf, "rpm": [own_rpm, "--root", self.root]}.items():
+        for name, command in {"dnf": dnf, "rpm": [rpm.rpm_of_dnf(), "--root", self.root]}.items():
             script = self.folder / "bin" / name
             script.write_text(f'#!/bin/sh\nPYTHONPATH= exec {shlex.join(map(str, command))} "$@"\n')
             script.chmod(0o755)

@@ -55,6 +55,11 @@ def rpmbuild(age):
     return find_version("rpmbuild", accept[age])
 
 
+def rpm_of_dnf():
+    """Any other rpm may look for the database elsewhere."""
+    return which("rpm", os.path.dirname(which("dnf")))
+
+
 class Rpm:
     def __init__(self, path):
         self.path = path
@@ -150,5 +155,5 @@ class Dnf:
     @property
     def installed(self):
         query = ["--root", self.root, "-qa", "--qf", "%{name} %{version}\n"]
-        lines = run("rpm", *query, env={"HOME": str(self.folder)}).stdout.splitlines()
+        lines = run(rpm_of_dnf(), *query, env={"HOME": str(self.folder)}).stdout.splitlines()
         return dict(map(str.split, lines))

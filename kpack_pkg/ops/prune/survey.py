@@ -122,7 +122,7 @@ class Findings:
         for bundle in bundles:
             targets = {entry: entry.target for entry in bundle.entries if entry.size}
             real = {entry: t for entry, t in targets.items() if t and entry.size > LARGEST_STUB}
-            taken = self._needs.targets(filter(None, targets.values()))
+            taken = self._needs.fat_targets([target for target in targets.values() if target])
             served.update(name for name, own in taken.items() if own & {*real.values()})
             kept = set().union(*taken.values())
             unwanted[bundle.offset] = {entry for entry in real if real[entry] not in kept}
