@@ -52,6 +52,8 @@ def _print(outcome: RepackOutcome, folder: str) -> None:
         if files:
             places = (os.path.join(".", os.path.normpath(folder), name) for name in files)
             print("to install them, run:", shown(shlex.join([manager, "install", *places])))
+    if any(new.path.endswith(".deb") for new in needed):
+        print("'apt upgrade' will hold back their next official version; use 'apt full-upgrade'.")
     if outcome.also_needed:
         print(
             f"They also need {' and '.join(outcome.also_needed)}. Unless your distribution offers "

@@ -212,7 +212,9 @@ def test_the_printed_command_and_then_the_next_official_version(made, machine, k
     assert machine.installed["libwork1"] == NEW
     machine.offer(made.top / "next", made.top / "ours")
     machine("remove", "libwork1-dbgsym")
-    machine("dist-upgrade")
+    machine("upgrade", "--with-new-pkgs")
+    assert machine.installed["libwork1"] == NEW and "use 'apt full-upgrade'" in said
+    machine("full-upgrade")
     own = {name: version for name, version in machine.installed.items() if "work" in name}
     assert own == dict.fromkeys(["libwork1", "libwork-dev"], f"{OLD}+b1")
     assert_whole(machine)
