@@ -55,6 +55,11 @@ class _Task(NamedTuple):
     row: Row  # the first that names the object
     source: Source
 
+    @property
+    def is_plain(self) -> bool:
+        """Its bytes lie in a file as they are, so it is quicker to compare them than to hash."""
+        return isinstance(self.source, InBundle) and not self.source.bundle.envelope
+
 
 def write_archives(
     outputs: Sequence[NewArchive],
@@ -166,7 +171,9 @@ class _Packer:
                 f"contains the build root's path {shown(root)}; keep that path out of the "
                 "compiler's flags and sources"
             )
-        chunks = self._hashed(task, opened.chunks())
+        chunks = opened.chunks()
+        if not (task.archive.new.is_debug and task.is_plain):  # else nothing would use the hash
+            chunks = self._hashed(task, chunks)
         try:
             if self.settings.compression == "none":
                 task.archive.writer.fill(task.row.ordinal, chunks)
@@ -222,13 +229,8 @@ class _Packer:
             self._report("verifying", done)
 
     def _to_compare(self) -> Iterator[tuple[_Task, Region | None]]:
-        """Comparing bytes is quicker than hashing them, unless they must be made again."""
-        plain = []
-        for task in self.tasks:
-            if isinstance(task.source, InBundle) and not task.source.bundle.envelope:
-                plain.append(task)
-            else:
-                yield task, None
+        yield from ((task, None) for task in self.tasks if not task.is_plain)
+        plain = [task for task in self.tasks if task.is_plain]
         yield from ((task, opened.region()) for task, opened in self._opened(plain))
 
     def _reopen(self, filled: _Filling) -> tuple[Archive, Region]:
