@@ -7,7 +7,7 @@ import sys
 from benchmarks import inputs
 from benchmarks.bridge import bridge
 from benchmarks.savings import bundler, prune, repack, sizes
-from benchmarks.timing import HOME, TREE, WORK, holding, measure, show, sparse
+from benchmarks.timing import HOME, TREE, WORK, holding, in_turns, measure, show, sparse
 from test_assets.builder import Builder
 
 OFFLOAD = ["kpack-pkg", "offload", TREE, "--name", "bench", "-j", "2"]
@@ -18,17 +18,19 @@ MIB = 1 << 20
 def zstd():
     with open(WORK / "code", "wb") as file:
         file.writelines(inputs.device_code(sparse()).chunks())
-    floor = show("zstd -9 -T2", measure("zstd", "-9", "-T2", "-f", WORK / "code"))
-    show("offload -j 2", measure(*OFFLOAD, before=holding(sparse())), floor, "1.1x, 256 MiB")
-    for what, goal in (("drop", "0.6x, 128 MiB"), ("split", "1.5x, 128 MiB")):
-        run = measure(*OFFLOAD, "--device-debug", what, before=holding(sparse()))
+    goals = {"keep": "1.1x, 256 MiB", "drop": "0.6x, 128 MiB", "split": "1.5x, 128 MiB"}
+    ours = ([*OFFLOAD, "--device-debug", what] for what in goals)
+    plain = ["zstd", "-9", "-T2", "-f", WORK / "code"]
+    floor, *runs = in_turns(plain, *ours, before=holding(sparse()))
+    show("zstd -9 -T2", floor)
+    for (what, goal), run in zip(goals.items(), runs):
         show(f"offload -j 2 --device-debug {what}", run, floor, goal)
 
 
 def none():
-    floor = show("cp", measure("cp", sparse(), TREE, before=holding(), repeat=5))
-    run = measure(*OFFLOAD, "--compression", "none", before=holding(sparse()), repeat=5)
-    show("offload -j 2 --compression none", run, floor, "4x")
+    ours = [*OFFLOAD, "--compression", "none"]
+    floor, run = in_turns(["cp", sparse(), TREE], ours, before=holding(sparse()))
+    show("offload -j 2 --compression none", run, show("cp", floor), "4x")
 
 
 def shards():

@@ -5,7 +5,7 @@ import shutil
 import time
 
 from benchmarks import inputs
-from benchmarks.timing import HOME, TREE, WORK, holding, measure, show, sparse
+from benchmarks.timing import HOME, TREE, WORK, holding, in_turns, measure, show, sparse
 from kpack_pkg.formats.bundle import read_bundles
 from kpack_pkg.fs.region import open_region
 from tests.support.debian import LIBDIR, Deb, Source
@@ -77,9 +77,9 @@ def repack():
 
 def prune():
     command = ["kpack-pkg", "prune", TREE, "-j2"]
-    floor = show("cp of librocsparse", measure("cp", sparse(), TREE, before=holding(), repeat=5))
-    done = measure(*command, "--gpu=gfx1030", before=holding(sparse()), repeat=5)
-    show("prune --gpu gfx1030", done, floor, "1.5x")
+    ours = [*command, "--gpu=gfx1030"]
+    floor, done = in_turns(["cp", sparse(), TREE], ours, before=holding(sparse()), repeat=9)
+    show("prune --gpu gfx1030", done, show("cp of librocsparse", floor), "1.5x")
     _print_size()
     _unpack(inputs.sid_packages(HOME / "sid", *LLAMA))
     done = measure(*command, "--gpu=gfx1100", "--device-debug=drop", repeat=1)

@@ -43,6 +43,16 @@ def measure(*command, before=None, repeat=3, status=0):
         assert done.returncode == status, done.stderr
         user, system, rss = map(float, done.stderr.split()[-3:])
         runs.append(Run(wall, user + system, rss / 1024, done.stderr))
+    return _median(runs)
+
+
+def in_turns(*commands, before, repeat=5):
+    """The median run of each. Taking turns spreads the machine's slow minutes over them all."""
+    rounds = [[measure(*own, before=before, repeat=1) for own in commands] for _ in range(repeat)]
+    return [_median(runs) for runs in zip(*rounds)]
+
+
+def _median(runs):
     return sorted(runs)[len(runs) // 2]
 
 

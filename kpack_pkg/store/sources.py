@@ -90,14 +90,19 @@ class Opener:
             original = self.open(source.original).region(self._spill_folder)
             with blame(source.file.path, self._cure):
                 region, kept_whole = strip_object(original, self._spill_folder)
-            return Opened(region.chunks, region.size, region.size, region, kept_whole)
+            return _ready(region, held=region.size)._replace(kept_whole=kept_whole)
         file, bundle = source.file, source.bundle
         place = file.locations[0], bundle.offset
         if place not in self._bundles:
             with blame(file.path, self._cure):
                 self._bundles[place] = bundle.raw(file.open().sub(source.start), self._spill_folder)
         region = self._bundles[place].sub(source.entry.offset, source.size)
-        return Opened(region.chunks, source.size, source.size if bundle.envelope else 0, region)
+        return _ready(region, held=source.size if bundle.envelope else 0)
+
+
+def _ready(region: Region, held: int) -> Opened:
+    """The chunks are large, because a worker must wait for the GIL after each."""
+    return Opened(lambda: region.chunks(limits.MIB), region.size, held, region)
 
 
 def _unpacked(source: InArchive) -> Iterator[bytes]:
