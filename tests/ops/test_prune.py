@@ -5,6 +5,8 @@ import json
 import os
 import shutil
 import signal
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -13,7 +15,7 @@ from hypothesis import strategies as st
 from kpack_pkg import KpackError, prune_paths
 from kpack_pkg.cli.main import main
 from kpack_pkg.elf import emit
-from kpack_pkg.ops.prune import bundles
+from kpack_pkg.ops.prune import bundles, survey
 from kpack_pkg.store.needs import Needs
 from kpack_pkg.targets import Target
 from test_assets.builder import DEVICE_DEBUG
@@ -308,6 +310,23 @@ def test_the_folders_above_a_tree_are_not_searched(stage, monkeypatch):
     stage.add()
     monkeypatch.setattr(os, "walk", lambda folder: pytest.fail(f"it searched {folder}"))
     assert prune_paths([stage.tree], gpus=["gfx90a"], dry_run=True).binaries
+
+
+def test_a_tree_in_shared_memory(stage):
+    fat = stage.add()
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        shutil.copytree(stage.tree, folder, dirs_exist_ok=True)
+        prune_paths([folder], gpus=["gfx90a"])
+        assert_pruned(fat, Path(folder, fat.relative_to(stage.tree)), "gfx90a")
+
+
+@pytest.mark.parametrize(("named", "count"), [(None, 0), ("dev", 1), ("dev/lib/libone.so", 1)])
+def test_the_kernels_folders_are_entered_only_by_name(stage, monkeypatch, named, count):
+    stage.add(stage.forged(forge.sample(1, *TARGETS, size=9000)), "dev/lib/libone.so")
+    stage.add(stage.forged(forge.sample(2, *TARGETS, size=9000)), "lib/libtwo.so")
+    monkeypatch.setattr(survey, "_KERNEL_FOLDERS", (f"{stage.tree}/dev/",))
+    paths = [stage.tree, *([stage.tree / named] if named else [])]
+    assert len(prune_paths(paths, gpus=["gfx90a"], dry_run=True).binaries) == 1 + count
 
 
 @pytest.mark.parametrize("fault", ["bytes", "offsets", "pointers"])

@@ -24,6 +24,8 @@ from kpack_pkg.targets import Target, parse_target
 
 EXCLUDE_CURE = "exclude it with -X to leave it as it is"
 _NO_CODE = "it has no code for any GPU that is kept"
+# A walk from the root stays out of these, but a path that is named inside one is taken.
+_KERNEL_FOLDERS = ("/proc/", "/sys/", "/dev/")
 
 
 class Prunable(NamedTuple):
@@ -161,18 +163,28 @@ class Findings:
             self.removals += (path for path in archives if path not in staying)
 
 
+def _skipped(folder: str) -> tuple[str, ...]:
+    return () if f"{folder}/".startswith(_KERNEL_FOLDERS) else _KERNEL_FOLDERS
+
+
+def _reaches(folder: str, path: str) -> bool:
+    """Whether the walk of `folder` comes to `path`."""
+    is_inside = path.startswith(os.path.join(folder, ""))
+    return is_inside and not f"{path}/".startswith(_skipped(folder))
+
+
 def _listings(paths: Sequence[str]) -> Iterator[tuple[str, tree.Listing]]:
     """Each folder with all that is in it. Files that are named alone are listed by their folder."""
     folders = sorted({os.path.realpath(path) for path in paths if os.path.isdir(path)})
     outermost: list[str] = []
     for folder in folders:
-        if not f"{folder}/".startswith(tuple(os.path.join(other, "") for other in outermost)):
+        if not any(_reaches(other, folder) for other in outermost):
             outermost.append(folder)
-            yield folder, tree.list_tree(folder, skip=("/proc/", "/sys/", "/dev/"))
+            yield folder, tree.list_tree(folder, skip=_skipped(folder))
     named = {os.path.realpath(path) for path in paths if not os.path.isdir(path)}
     alone: dict[str, list[str]] = {}
     for path in sorted(named):
-        if not path.startswith(tuple(os.path.join(folder, "") for folder in outermost)):
+        if not any(_reaches(folder, path) for folder in outermost):
             alone.setdefault(os.path.dirname(path), []).append(os.path.basename(path))
     for folder, names in alone.items():
         with os.scandir(folder) as scan:
