@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import shlex
+from pathlib import PurePath
 
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, print_outcome_json, print_table, size
@@ -50,7 +51,7 @@ def _print(outcome: RepackOutcome, folder: str) -> None:
     for ending, manager in (("deb", "apt"), ("rpm", "dnf")):
         files = [os.path.basename(new.path) for new in needed if new.path.endswith(f".{ending}")]
         if files:
-            places = (os.path.join(".", os.path.normpath(folder), name) for name in files)
+            places = (os.path.join(".", PurePath(folder, name)) for name in files)
             print("to install them, run:", shown(shlex.join([manager, "install", *places])))
     if any(new.path.endswith(".deb") for new in needed):
         print("'apt upgrade' will hold back their next official version; use 'apt full-upgrade'.")
