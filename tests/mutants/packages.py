@@ -5,6 +5,7 @@ from tests.mutants.model import mutants
 RELATIONS = "distro/test_relations.py"
 LAST = "packaging/test_dh_last_check.py"
 RPM_LAST, BOTH = "packaging/test_rpm_last_check.py", "packaging/test_both_formats.py"
+RPMBUILD = "packaging/test_rpmbuild.py"
 SETS, SELECT = "packaging/test_sets.py::test_a_faulty_set_fails", "packaging/test_select_is_safe.py"
 
 MUTANTS = [
@@ -52,15 +53,15 @@ MUTANTS = [
     ),
     *mutants(
         "distro/rpm/render",
-        ["packaging/test_dnf.py", "packaging/test_rpmbuild.py"],
+        ["packaging/test_dnf.py", RPMBUILD],
         no_suggestion=('"Suggests": [packages.name(ALL)],', ""),
         no_enhances=('"Enhances": [spec.host],', ""),
         no_none=("*map(names.selector, chosen), names.NONE]", "*map(names.selector, chosen)]"),
-        no_condition=("in by_package.items()),", "in ()),"),
-        any_host=("[spec.host, *map(packages.name, device.needs)]", "[]"),
+        no_condition=("in by_package.items()),", "in ()),", RPMBUILD),
+        any_host=("[spec.host, *map(packages.name, device.needs)]", "[]", RPMBUILD),
         needs=("[spec.host, *map(packages.name, device.needs)]", "[spec.host]", RPM_LAST),
         no_provides=('"Provides": provides,', "", BOTH),
-        members=("_older(spec, device.processors) if device.is_shared else []", "[]", BOTH),
+        members=("_older(spec, device.processors) if device.is_shared else []", "[]"),
         dropped=('"Obsoletes": _older(spec, dropped),', ""),
     ),
     *mutants(
@@ -88,7 +89,11 @@ MUTANTS = [
     *mutants(
         "distro/sets/solver",
         [SETS],
-        conflicts=("if not clause.alternatives and self._is_open(clause):", "if False:"),
+        conflicts=(
+            "return installed >= clause.given",
+            "return bool(clause.alternatives) and installed >= clause.given",
+            f"{SETS}[rpm-two_device_packages_conflict]",
+        ),
         chance=("for favourite in first.unlucky:", "for favourite in ():"),
     ),
     *mutants(

@@ -10,13 +10,14 @@ from tests.support.rpm import ALONE, KERNELS, LIBRARY, Dnf, Project, rpmbuild
 from tests.support.sharing import shared_fixture
 from tests.support.tools import run
 
-# version -> processors. 1 and 5 are fat, and 3 is in the generated form.
+# version -> processors. 1 and 5 are fat, 3 is in the generated form, and 6 has a group.
 VERSIONS = {
     "1": ("gfx906", "gfx90a", "gfx1100"),
     "2": ("gfx906", "gfx90a", "gfx1100"),
     "3": ("gfx906", "gfx90a", "gfx1100"),
     "4": ("gfx90a", "gfx1100"),
     "5": ("gfx90a", "gfx1100"),
+    "6": ("gfx90a", "gfx1100"),
 }
 
 
@@ -50,6 +51,8 @@ def releases(tmp_path_factory, installed, build, own_rpms):
             + "%global kpack_obsolete_arches gfx906" * (version > "3"),
         )
         project.fields.update(ALONE if version == "3" else {})
+        if version == "6":
+            project.defines.update(kpack_groups="both=gfx90a,gfx1100")
         rpms = project.build(*["--without", "kpack"] * (version in "15"))
         repository = tmp_path_factory.mktemp(f"release{version}")
         for rpm in (*rpms.values(), own_rpms["kpack-gfx90a"], own_rpms["kpack-gfx906"]):
@@ -86,6 +89,15 @@ def dnf(tmp_path, releases):
 @pytest.mark.parametrize("option", ["", "--setopt=install_weak_deps=False"])
 def test_default_install(dnf, version, option):
     dnf(version, f"install work {option}")
+
+
+def test_the_package_for_every_gpu_is_excluded(dnf):
+    dnf("2", "install work --exclude=work-gfx-all")
+
+
+def test_a_group_takes_over_from_its_members(dnf):
+    dnf("4", "install work")
+    dnf("6", "upgrade")
 
 
 def test_every_gpu_from_fat_to_split_and_back(dnf):
