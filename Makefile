@@ -4,7 +4,7 @@ PYTHON39 := .cache/tools/python-3.9/bin/python
 INSTALLED := PATH="$(VENV)/bin:$$PATH" PERL5LIB="$(VENV)/share/perl5" LD_LIBRARY_PATH="$(CURDIR)/.cache/bridge/lib"
 VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' kpack_pkg/__init__.py)
 PYTEST := -m pytest -q -n auto -ra
-UNIT_TESTS := tests/api tests/cli tests/distro tests/formats tests/inventory tests/store/test_loose.py
+UNIT_TESTS := -m 'not slow' --ignore tests/elf --ignore tests/hazards
 POD2MAN := pod2man --utf8 --release $(VERSION) --center kpack-pkg
 
 .PHONY: help check lint quick test test-oldest demo deb rpm bench runtimes newest-rpm mutants tables man completion

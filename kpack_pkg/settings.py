@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, fields, replace
 from enum import Flag, auto
 from typing import Any, Callable, NamedTuple
 
-from kpack_pkg.errors import UsageError, blame
-from kpack_pkg.groups import parse_generics, parse_groups
-from kpack_pkg.parallel import cpu_count
+from kpack_pkg.base.errors import UsageError, blame
+from kpack_pkg.base.parallel import cpu_count
+from kpack_pkg.gpu.groups import parse_generics, parse_groups
 
 
 class FrontEnd(Flag):

@@ -3,7 +3,7 @@
 %global python_abi %(%{interpreter} -c 'import sysconfig; print(sysconfig.get_python_version())')
 %global site_packages %{_prefix}/lib/python%{python_abi}/site-packages
 
-# One selector each. `make tables` writes this list from the table in gpus.py.
+# One selector each. `make tables` writes this list from the table in gpu/table.py.
 %global processors %{expand:
   gfx803 gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90a gfx90c gfx940 gfx941 gfx942 gfx950
   gfx1010 gfx1011 gfx1012 gfx1013 gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx1100

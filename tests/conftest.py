@@ -6,10 +6,15 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support")
 
 from test_assets.builder import Builder, MissingTool  # noqa: E402
+from tests.support import oracle  # noqa: E402
+from tests.support.debian import Source  # noqa: E402
 from tests.support.hip import Rig  # noqa: E402
-from tests.support.installation import install  # noqa: E402
+from tests.support.installation import copy_project, install  # noqa: E402
+from tests.support.rpm import rpms_in  # noqa: E402
+from tests.support.sets import sound_set  # noqa: E402, F401
 from tests.support.sharing import shared_fixture  # noqa: E402
 from tests.support.stage import Stage  # noqa: E402
+from tests.support.tools import run  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -23,17 +28,9 @@ settings.load_profile("seeded")
 os.environ["KPACK_TRACEBACK"] = "1"
 
 
-# The folders and files that `make quick` leaves out: builds, matrices of tools, and fuzzing.
-_SLOW = """
-    packaging bridge test_bridge_edit test_gpu_rdc test_interruption test_large_loader_tables
-    test_many_sections test_mutations test_other_hosts test_patchelf_input test_routing test_shards
-    test_small_device_code test_things_in_use test_tool_matrix
-"""
-
-
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {item.path.parent.name, item.path.stem} & set(_SLOW.split()):
+        if item.path.parent.name == "bridge":
             item.add_marker(pytest.mark.slow)
 
 
@@ -79,3 +76,26 @@ def stage(build, tmp_path):
 def installed(tmp_path_factory):
     """The environment in which outside programs find us, as pip installed us under a prefix."""
     return install(tmp_path_factory.mktemp("installed"))
+
+
+@pytest.fixture(scope="session")
+def library(build):
+    return build.link(None, "lib")
+
+
+@pytest.fixture(scope="session")
+def code_object(library):
+    return oracle.fat_code(library)[0]["gfx90a"]
+
+
+@pytest.fixture
+def source(tmp_path, installed, library):
+    return Source(tmp_path, installed, library)
+
+
+@shared_fixture
+def own_rpms(tmp_path_factory):
+    source = copy_project(tmp_path_factory.mktemp("own") / "source")
+    (source / ".rpmmacros").write_text("%_libdir /usr/lib64\n%__requires_exclude ^(lib|ld-|rtld)\n")
+    run("make", "rpm", cwd=source, env={"HOME": str(source), "MAKEFLAGS": ""})
+    return rpms_in(source / "dist")

@@ -3,26 +3,69 @@
 import ast
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
+from graphlib import TopologicalSorter
 
 from tests.support.tools import ROOT, run
 
 LAYERS = [
-    *("errors", "limits", "reporter", "parallel", "lists", "gpus", "targets", "groups", "settings"),
-    *("fs", "formats", "elf", "hip", "store", "ops", "inventory", "distro", "api", "cli"),
+    *("base", "gpu", "settings", "fs", "formats", "elf", "hip", "device_code", "split"),
+    *("package_files", "subpackages", "install_check", "installed", "package_build"),
+    *("commands", "api", "cli"),
 ]
 
 
-def test_imports_run_one_way():
-    edges = set()
+def imports():
+    """Each (importer, imported) within the package, as tuples of names below kpack_pkg."""
     for path in (ROOT / "kpack_pkg").rglob("*.py"):
-        own = path.relative_to(ROOT / "kpack_pkg").parts[0].removesuffix(".py")
+        importer = path.relative_to(ROOT / "kpack_pkg").with_suffix("").parts
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("kpack_pkg"):
-                parts = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-                edges.update((own, part) for part in parts if "__" not in own + part)
-    assert ("cli", "ops") in edges
-    assert not [(a, b) for a, b in edges if LAYERS.index(b) > LAYERS.index(a)]
+            if isinstance(node, ast.ImportFrom):
+                assert not node.level, path
+                names = [f"{node.module}.{alias.name}" for alias in node.names]
+            else:
+                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for name in names:
+                top, *imported = name.split(".")
+                if top == "kpack_pkg" and "__" not in importer[0] + imported[0]:
+                    yield importer, tuple(imported)
+
+
+def test_folders_import_only_from_those_before_them():
+    edges = {(importer[0], imported[0]) for importer, imported in imports()}
+    assert ("cli", "commands") in edges
+    assert [(a, b) for a, b in edges if LAYERS.index(b) > LAYERS.index(a)] == []
+
+
+def test_no_command_or_format_imports_its_neighbour():
+    def is_apart(module):
+        return module[0] == "commands" or ROOT.joinpath("kpack_pkg", *module[:2]).is_dir()
+
+    inner = [(a, b) for a, b in imports() if a[0] == b[0] and is_apart(a) and is_apart(b)]
+    assert {"commands", "package_build", "package_files"} <= {a[0] for a, _ in inner}
+    assert [(a, b) for a, b in inner if a[1] != b[1]] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    needs = defaultdict(set)
+    for importer, imported in imports():
+        is_module = ROOT.joinpath("kpack_pkg", *imported).with_suffix(".py").exists()
+        needs[importer].add(imported if is_module else imported[:-1])
+    assert len(list(TopologicalSorter(needs).static_order())) > 100
+
+
+def test_the_manual_gives_each_folder_a_line_in_that_order():
+    page = (ROOT / "docs/architecture.md").read_text().partition("| Elsewhere")[0]
+    assert re.findall(r"^\| `(\w+)", page, re.M) == LAYERS
+
+
+def test_the_tests_mirror_the_source():
+    folders = {p.parent.relative_to(ROOT / "tests") for p in ROOT.glob("tests/*/**/test_*.py")}
+    source = ROOT / "kpack_pkg"
+    alone = {
+        str(f) for f in folders if not ((source / f).is_dir() or (source / f"{f}.py").exists())
+    }
+    assert alone == {"bridge", "hazards"}
 
 
 def test_each_class_name_has_one_meaning():
@@ -33,10 +76,10 @@ def test_each_class_name_has_one_meaning():
 
 
 def test_select_does_not_import_the_engine():
-    modules = "kpack_pkg.cli.select, kpack_pkg.distro.machine.apt, kpack_pkg.distro.machine.dnf"
+    modules = "kpack_pkg.cli.select, kpack_pkg.installed.apt, kpack_pkg.installed.dnf"
     loaded = run(sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)").stdout
     assert "kpack_pkg.cli.select" in loaded
-    assert not re.findall(r"kpack_pkg\.(?:ops\.offload|store\.packer|elf)\S*", loaded)
+    assert not re.findall(r"kpack_pkg\.(?:split|device_code\.packer|elf)\S*", loaded)
 
 
 def test_links_between_documents_lead_somewhere():

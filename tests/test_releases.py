@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from kpack_pkg import PackedKernelArchive
-from kpack_pkg.distro.debian.settings_file import read_settings
+from kpack_pkg.package_build.debhelper.settings_file import read_settings
 from kpack_pkg.settings import Settings
 from tests.support import forge, hip, oracle
 from tests.support.debian import Source, inside

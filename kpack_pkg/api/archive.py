@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kpack_pkg.errors import StrPath, blame
+from kpack_pkg.base.errors import StrPath, blame
 from kpack_pkg.formats.archive import Archive
 from kpack_pkg.fs.region import open_region
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any, Callable, TypeVar
 
-from kpack_pkg.errors import UsageError
+from kpack_pkg.base.errors import UsageError
 from kpack_pkg.settings import ROWS, FrontEnd, Settings, is_list, rows_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -8,19 +8,19 @@ from typing import Any
 
 from kpack_pkg.api.keywords import settings_from, takes_settings
 from kpack_pkg.api.surgery import encode_marker, say
+from kpack_pkg.base.errors import NotFatBinaryError, StrPath, UsageError, blame, shown
+from kpack_pkg.base.reporter import Reporter
 from kpack_pkg.elf.image import Image
-from kpack_pkg.errors import NotFatBinaryError, StrPath, UsageError, blame, shown
 from kpack_pkg.formats.marker import Marker
 from kpack_pkg.fs.atomic import replacing
 from kpack_pkg.fs.region import open_region
 from kpack_pkg.hip.binary import State, classify, holds_bundles
 from kpack_pkg.hip.rewrite import plan_offload, plan_repair, write_binary
 from kpack_pkg.hip.wrappers import FATBIN_SECTION, MARKER_SECTION, marker_bytes
-from kpack_pkg.ops.offload.engine import offload
-from kpack_pkg.ops.offload.outcome import Outcome
-from kpack_pkg.ops.offload.request import tree_request
-from kpack_pkg.reporter import Reporter
 from kpack_pkg.settings import FrontEnd
+from kpack_pkg.split.job import offload
+from kpack_pkg.split.outcome import Outcome
+from kpack_pkg.split.request import tree_request
 
 
 def kpack_offload_binary(

@@ -7,14 +7,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from kpack_pkg.base.errors import StrPath, UnsupportedError, UsageError, blame
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf import pointers
 from kpack_pkg.elf.headers import Section, SectionHeader
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.placement import pack_section_table
-from kpack_pkg.errors import StrPath, UnsupportedError, UsageError, blame
+from kpack_pkg.formats.bounded_msgpack import unpack_map
 from kpack_pkg.formats.marker import Marker
-from kpack_pkg.formats.packed import unpack_map
 from kpack_pkg.fs.atomic import write_file
 from kpack_pkg.fs.region import Region, open_region
 from kpack_pkg.hip.wrappers import HIPK_MAGIC, MARKER_SECTION, RECORD, marker_bytes, stored_wrappers

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TextIO
 
-from kpack_pkg.errors import shown
-from kpack_pkg.reporter import Reporter
+from kpack_pkg.base.errors import shown
+from kpack_pkg.base.reporter import Reporter
 
 _REDRAW_SECONDS = 0.1
 _LOG_SECONDS = 30

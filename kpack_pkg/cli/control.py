@@ -6,14 +6,14 @@ import argparse
 import difflib
 import os
 
+from kpack_pkg.base.errors import KpackError, UsageError, shown
 from kpack_pkg.cli.console import Console
-from kpack_pkg.distro.debian.control import CONTROL, Control
-from kpack_pkg.distro.debian.declarations import declare_hosts, remove_host
-from kpack_pkg.errors import KpackError, UsageError, shown
 from kpack_pkg.fs.atomic import write_text
-from kpack_pkg.groups import parse_groups
+from kpack_pkg.gpu.groups import parse_groups
+from kpack_pkg.gpu.targets import parse_processors
+from kpack_pkg.package_build.debhelper.control_command import declare_hosts, remove_host
+from kpack_pkg.package_files.deb.control import CONTROL, Control
 from kpack_pkg.settings import ROWS
-from kpack_pkg.targets import parse_processors
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

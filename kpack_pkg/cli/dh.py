@@ -9,13 +9,13 @@ from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console
 from kpack_pkg.cli.offload import print_outcome
 from kpack_pkg.cli.parser import Parser
-from kpack_pkg.distro.debian import builddeb, restore
-from kpack_pkg.distro.debian.check import check_build
-from kpack_pkg.distro.debian.compression import offer_dpkg_deb
-from kpack_pkg.distro.debian.control import CONTROL, Control
-from kpack_pkg.distro.debian.settings_file import expanded, read_settings, with_words
-from kpack_pkg.distro.debian.split import split_packages
-from kpack_pkg.distro.debian.workspace import Build
+from kpack_pkg.package_build.debhelper import dh_kpack_builddeb, dh_kpack_restore
+from kpack_pkg.package_build.debhelper.compression import offer_dpkg_deb
+from kpack_pkg.package_build.debhelper.dh_kpack import split_packages
+from kpack_pkg.package_build.debhelper.last_check import check_build
+from kpack_pkg.package_build.debhelper.settings_file import expanded, read_settings, with_words
+from kpack_pkg.package_build.debhelper.workspace import Build
+from kpack_pkg.package_files.deb.control import CONTROL, Control
 from kpack_pkg.settings import FrontEnd
 
 _PROGRAMS = {"split": "dh_kpack", "restore": "dh_kpack_restore", "builddeb": "dh_kpack_builddeb"}
@@ -55,12 +55,12 @@ def run(args: argparse.Namespace, console: Console) -> int:
     elif args.dry_run:
         pass
     elif args.step == "restore":
-        restore.require_split(build)
-        restore.restore(build)
+        dh_kpack_restore.require_split(build)
+        dh_kpack_restore.restore(build)
         offer_dpkg_deb(build)
     else:
-        builddeb.discard_unwanted(build, console)
-        builddeb.build_packages(build, args.jobs, console)
+        dh_kpack_builddeb.discard_unwanted(build, console)
+        dh_kpack_builddeb.build_packages(build, args.jobs, console)
         check_build(build, console)
     return 0
 
@@ -81,5 +81,5 @@ def _split(build: Build, args: argparse.Namespace, console: Console) -> None:
                 print(f"{host}:")
                 print_outcome(outcome, args.dry_run)
     if not args.sequence and not args.dry_run:  # nothing will run the later steps
-        restore.restore(build)
-        builddeb.build_packages(build, args.jobs, console)
+        dh_kpack_restore.restore(build)
+        dh_kpack_builddeb.build_packages(build, args.jobs, console)

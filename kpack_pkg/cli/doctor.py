@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
+from kpack_pkg.base.errors import FormatError, UsageError, shown
+from kpack_pkg.base.lists import split_names
 from kpack_pkg.cli.console import Console, print_json, size
-from kpack_pkg.distro.machine.checkup import Checkup, check_up
-from kpack_pkg.errors import FormatError, UsageError, shown
-from kpack_pkg.lists import split_names
-from kpack_pkg.ops.doctor.diagnosis import Status
-from kpack_pkg.targets import Target
+from kpack_pkg.commands.doctor.diagnosis import Status
+from kpack_pkg.commands.doctor.run import Checkup, check_up
+from kpack_pkg.gpu.targets import Target
 
 _WORDS = {
     Status.OK: "has its code",

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 
+from kpack_pkg.base.errors import KpackError, UsageError, blame, shown
 from kpack_pkg.cli import output
 from kpack_pkg.cli.console import Console
-from kpack_pkg.errors import KpackError, UsageError, blame, shown
 from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.formats.marker import split_key
 from kpack_pkg.fs.atomic import replacing

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from kpack_pkg.cli.console import Console, print_json
-from kpack_pkg.ops.topology import visible_gpus
+from kpack_pkg.gpu.topology import visible_gpus
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 
+from kpack_pkg.base.errors import blame, shown
 from kpack_pkg.cli.console import Console, print_json, print_table
-from kpack_pkg.errors import blame, shown
 from kpack_pkg.formats.archive import Archive
 from kpack_pkg.formats.marker import split_key
 from kpack_pkg.fs.region import open_region

@@ -11,9 +11,9 @@ from collections.abc import Collection, Sequence
 from importlib import import_module
 
 from kpack_pkg import __version__
+from kpack_pkg.base.errors import KpackError, UsageError, shown
 from kpack_pkg.cli.console import Console, discard
 from kpack_pkg.cli.parser import Parser
-from kpack_pkg.errors import KpackError, UsageError, shown
 
 VERBS = {
     "scan": "show what device code files hold, and what a split would save",

@@ -7,15 +7,15 @@ import os
 from collections import Counter
 from contextlib import nullcontext
 
+from kpack_pkg.base.errors import shown
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, counted, print_outcome_json, print_table, size
 from kpack_pkg.cli.parser import Parser
-from kpack_pkg.errors import shown
-from kpack_pkg.ops.offload.engine import offload
-from kpack_pkg.ops.offload.outcome import Outcome
-from kpack_pkg.ops.offload.request import tree_request
+from kpack_pkg.gpu.targets import sort_names
 from kpack_pkg.settings import FrontEnd, Settings
-from kpack_pkg.targets import sort_names
+from kpack_pkg.split.job import offload
+from kpack_pkg.split.outcome import Outcome
+from kpack_pkg.split.request import tree_request
 
 
 def configure(parser: Parser) -> None:

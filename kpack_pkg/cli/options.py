@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from kpack_pkg import settings
+from kpack_pkg.base.errors import UsageError
+from kpack_pkg.base.parallel import cpu_count
 from kpack_pkg.cli.parser import WITH_VALUE, Parser
-from kpack_pkg.errors import UsageError
-from kpack_pkg.parallel import cpu_count
 from kpack_pkg.settings import FrontEnd, Settings
 
 

@@ -8,7 +8,7 @@ import re
 from string import Formatter
 from typing import NamedTuple
 
-from kpack_pkg.errors import KpackError, UsageError, shown
+from kpack_pkg.base.errors import KpackError, UsageError, shown
 
 _FIELDS = ("name", "arch", "index")
 

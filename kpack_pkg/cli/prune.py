@@ -8,8 +8,8 @@ from contextlib import nullcontext
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, counted, print_outcome_json, print_table, size
 from kpack_pkg.cli.parser import Parser
-from kpack_pkg.distro.owners import owners_of
-from kpack_pkg.ops.prune.engine import PruneOutcome, prune
+from kpack_pkg.commands.prune.run import PruneOutcome, prune
+from kpack_pkg.installed.owners import owners_of
 from kpack_pkg.settings import FrontEnd, Settings
 
 

@@ -7,11 +7,11 @@ import os
 import shlex
 from pathlib import PurePath
 
+from kpack_pkg.base.errors import shown
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, print_outcome_json, print_table, size
 from kpack_pkg.cli.parser import Parser
-from kpack_pkg.distro.repack.engine import RepackOutcome, repack
-from kpack_pkg.errors import shown
+from kpack_pkg.commands.repack.run import RepackOutcome, repack
 from kpack_pkg.settings import FrontEnd, Settings
 
 

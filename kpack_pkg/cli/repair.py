@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 from contextlib import nullcontext
 
+from kpack_pkg.base.errors import shown
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console
-from kpack_pkg.errors import shown
-from kpack_pkg.ops.repair import repair
+from kpack_pkg.commands.repair import repair
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

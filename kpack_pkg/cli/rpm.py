@@ -8,10 +8,10 @@ from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console
 from kpack_pkg.cli.offload import print_outcome
 from kpack_pkg.cli.parser import Parser
-from kpack_pkg.distro.rpm import install
-from kpack_pkg.distro.rpm.manifests import write_manifests
-from kpack_pkg.distro.rpm.render import declare
-from kpack_pkg.distro.rpm.spec import Spec
+from kpack_pkg.package_build.rpmbuild import kpack_offload
+from kpack_pkg.package_build.rpmbuild.kpack_packages import declare
+from kpack_pkg.package_build.rpmbuild.manifests import write_manifests
+from kpack_pkg.package_build.rpmbuild.spec import Spec
 from kpack_pkg.settings import FrontEnd
 
 
@@ -34,14 +34,14 @@ def run(args: argparse.Namespace, console: Console) -> int:
     if args.step == "offload":
         console.program = "kpack_offload"
         settings = spec.settings.given(args.settings)
-        outcome = install.offload_host(spec, settings, not args.again, console)
+        outcome = kpack_offload.offload_host(spec, settings, not args.again, console)
         with console.after_change():
             print_outcome(outcome)
     elif args.step == "restore":
-        install.restore(spec)
+        kpack_offload.restore(spec)
         write_manifests(spec, are_final=True)
     elif args.step == "check":
-        from kpack_pkg.distro.rpm.check import check_packages  # slow to import
+        from kpack_pkg.package_build.rpmbuild.last_check import check_packages
 
         check_packages(spec, args.packages, args.partial, console)
     else:

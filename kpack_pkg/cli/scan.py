@@ -9,16 +9,16 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import NamedTuple
 
+from kpack_pkg.base.errors import KpackError, shown
 from kpack_pkg.cli import options, output
 from kpack_pkg.cli.console import Console
 from kpack_pkg.cli.scan_tables import print_tables
-from kpack_pkg.distro.inputs import opened
-from kpack_pkg.errors import KpackError, shown
+from kpack_pkg.commands.scan.forecast import LooseFile, loose_files
+from kpack_pkg.commands.scan.report import FileReport, ScanOptions
+from kpack_pkg.commands.scan.run import scan
 from kpack_pkg.fs.atomic import replacing
-from kpack_pkg.inventory.forecast import LooseFile, loose_files
-from kpack_pkg.inventory.report import FileReport, ScanOptions
-from kpack_pkg.inventory.scan import scan
-from kpack_pkg.targets import parse_target
+from kpack_pkg.gpu.targets import parse_target
+from kpack_pkg.package_files.arguments import opened
 
 _LIMITS = {
     "max_object_bytes": "decode no object that is larger",

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from kpack_pkg.base.errors import shown
 from kpack_pkg.cli.console import counted, print_table, size
-from kpack_pkg.errors import shown
-from kpack_pkg.inventory.forecast import Forecast, LooseFile, forecast
-from kpack_pkg.inventory.report import FileReport, ScanOptions
-from kpack_pkg.inventory.totals import totals
+from kpack_pkg.commands.scan.forecast import Forecast, LooseFile, forecast
+from kpack_pkg.commands.scan.report import FileReport, ScanOptions
+from kpack_pkg.commands.scan.totals import totals
 
 _BAR = 24
 

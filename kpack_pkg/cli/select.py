@@ -6,15 +6,15 @@ import argparse
 import shlex
 from collections.abc import Sequence
 
+from kpack_pkg.base.errors import UsageError, blame, shown
 from kpack_pkg.cli.console import Console
-from kpack_pkg.distro.machine import managers
-from kpack_pkg.distro.machine.change import Chooser
-from kpack_pkg.distro.machine.plan import Choice
-from kpack_pkg.distro.machine.selection import write_selection
-from kpack_pkg.errors import UsageError, blame, shown
-from kpack_pkg.gpus import GPUS
-from kpack_pkg.ops import topology
-from kpack_pkg.targets import is_real_processor, parse_processors
+from kpack_pkg.commands.select import Chooser
+from kpack_pkg.gpu import topology
+from kpack_pkg.gpu.table import GPUS
+from kpack_pkg.gpu.targets import is_real_processor, parse_processors
+from kpack_pkg.installed import managers
+from kpack_pkg.installed.wanted import Choice
+from kpack_pkg.subpackages.debian_selection import write_selection
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import argparse
 
+from kpack_pkg.base.errors import KpackError, UsageError, shown
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, counted
-from kpack_pkg.distro.finished import SetReport, check_set
-from kpack_pkg.distro.inputs import Inputs, opened
-from kpack_pkg.errors import KpackError, UsageError, shown
-from kpack_pkg.ops.verify import Audit, verify
-from kpack_pkg.targets import sort_names
+from kpack_pkg.device_code.audit import Audit, verify
+from kpack_pkg.gpu.targets import sort_names
+from kpack_pkg.install_check.check import SetReport, check_set
+from kpack_pkg.package_files.arguments import Inputs, opened
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

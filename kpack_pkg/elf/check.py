@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 
+from kpack_pkg.base.errors import KpackError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf import pointers
 from kpack_pkg.elf.edits import Edits
@@ -14,7 +15,6 @@ from kpack_pkg.elf.headers import Section
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.reread import reread
 from kpack_pkg.elf.rules import layout_faults
-from kpack_pkg.errors import KpackError
 from kpack_pkg.fs.region import Region, same_bytes
 
 _MOVABLE = (*c.LOADER_TABLES, c.SHT_NOTE, c.SHT_DYNAMIC)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kpack_pkg import limits
+from kpack_pkg.base import limits
+from kpack_pkg.base.errors import FormatError, LimitError, UnsupportedError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.edits import Edits
 from kpack_pkg.elf.headers import Section, SectionHeader
 from kpack_pkg.elf.image import Image
-from kpack_pkg.errors import FormatError, LimitError, UnsupportedError
 
 
 @dataclass(eq=False)

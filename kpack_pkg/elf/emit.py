@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import struct
 
+from kpack_pkg.base.errors import FormatError, UnsupportedError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.edits import Edits
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.placement import Content, Copy, Layout, Literal, Symbols
-from kpack_pkg.errors import FormatError, UnsupportedError
 from kpack_pkg.fs.region import write_at
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
+from kpack_pkg.base.errors import UnsupportedError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.draft import Draft, Part
 from kpack_pkg.elf.movable import is_plain_note
 from kpack_pkg.elf.rules import is_executable, share_page
-from kpack_pkg.errors import UnsupportedError
 
 _SMALL_TABLES_PER_PAGE = 4
 

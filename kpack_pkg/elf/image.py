@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain, takewhile
 
-from kpack_pkg import limits
+from kpack_pkg.base import limits
+from kpack_pkg.base.errors import FormatError, LimitError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.headers import (
     Codec,
@@ -20,7 +21,6 @@ from kpack_pkg.elf.headers import (
     codec_for,
     is_elf,
 )
-from kpack_pkg.errors import FormatError, LimitError
 from kpack_pkg.fs.region import Region
 
 _SYMBOLS_PER_BATCH = 1 << 14

@@ -19,6 +19,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from kpack_pkg.base.errors import UnsupportedError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf import headroom, segments, strings
 from kpack_pkg.elf.draft import Draft, Part
@@ -26,7 +27,6 @@ from kpack_pkg.elf.edits import Edits
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.placement import Layout, place
 from kpack_pkg.elf.rules import share_page
-from kpack_pkg.errors import UnsupportedError
 
 
 def plan_layout(image: Image, edits: Edits, pinned: Mapping[int, str]) -> Layout:

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from kpack_pkg.base.errors import KpackError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.image import Image
-from kpack_pkg.errors import KpackError
 from kpack_pkg.fs.region import open_region
 
 LOADER_CONFIG = "/etc/ld.so.conf"

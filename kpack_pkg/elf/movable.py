@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import struct
 
+from kpack_pkg.base.errors import UnsupportedError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.headers import Section
 from kpack_pkg.elf.image import Image
-from kpack_pkg.errors import UnsupportedError
 from kpack_pkg.formats.notes import read_notes
 
 # These owners' notes are found through the headers, and hold no address. Some others, such as

@@ -6,14 +6,14 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Union
 
-from kpack_pkg import limits
+from kpack_pkg.base import limits
+from kpack_pkg.base.errors import FormatError, LimitError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf import pointers
 from kpack_pkg.elf.draft import Draft, Load, Part
 from kpack_pkg.elf.headers import SectionHeader, Segment
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.movable import require_movable_trailer
-from kpack_pkg.errors import FormatError, LimitError
 
 _FOLLOW_THEIR_SECTION = (c.PT_INTERP, c.PT_NOTE, c.PT_GNU_PROPERTY, c.PT_DYNAMIC)
 

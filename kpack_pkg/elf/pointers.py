@@ -6,10 +6,10 @@ import struct
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from kpack_pkg.base.errors import UnsupportedError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.headers import Section
 from kpack_pkg.elf.image import Image, rows
-from kpack_pkg.errors import UnsupportedError
 
 RELA = struct.Struct("<QQq")
 WORD = struct.Struct("<Q")

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from kpack_pkg.base.errors import FormatError
 from kpack_pkg.elf.headers import FileHeader, SectionHeader, Segment
 from kpack_pkg.elf.image import Image
-from kpack_pkg.errors import FormatError
 from kpack_pkg.fs.region import Region
 
 

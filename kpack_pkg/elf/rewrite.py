@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from kpack_pkg.base.errors import UnsupportedError
 from kpack_pkg.elf import pointers
 from kpack_pkg.elf.check import check_rewrite
 from kpack_pkg.elf.edits import Edit, Edits, Replace
@@ -14,7 +15,6 @@ from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.layout import plan_layout
 from kpack_pkg.elf.placement import Layout
 from kpack_pkg.elf.references import exported, references
-from kpack_pkg.errors import UnsupportedError
 from kpack_pkg.fs.region import Region, open_region
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from kpack_pkg.base.errors import FormatError, UnsupportedError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.draft import Draft, Load, Part
 from kpack_pkg.elf.rules import share_page
-from kpack_pkg.errors import FormatError, UnsupportedError
 
 
 def _needs(parts: list[Part]) -> int:

@@ -15,10 +15,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from kpack_pkg.base.errors import UnsupportedError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.headers import Section
 from kpack_pkg.elf.image import Image
-from kpack_pkg.errors import UnsupportedError
 from kpack_pkg.fs.region import Region
 
 _DEBUG_PREFIXES = (".debug_", ".zdebug_")

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from kpack_pkg.errors import FormatError
+from kpack_pkg.base.errors import FormatError
+from kpack_pkg.formats.bounded_msgpack import expect, expect_list, unpack_map
 from kpack_pkg.formats.notes import read_notes
-from kpack_pkg.formats.packed import expect, expect_list, unpack_map
 
 _METADATA = (b"AMDGPU\0", 32)
 _NUMBERS = {

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import struct
 
-from kpack_pkg.gpus import BY_FLAG, GENERIC_OF, GPUS, chip_of, is_generic
-from kpack_pkg.targets import Target
+from kpack_pkg.gpu.table import BY_FLAG, GENERIC_OF, GPUS, chip_of, is_generic
+from kpack_pkg.gpu.targets import Target
 
 HEAD_SIZE = 52
 _HEAD = struct.Struct("<4sBBxBB9xH28xI")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from kpack_pkg.errors import FormatError
+from kpack_pkg.base.errors import FormatError
 from kpack_pkg.fs.region import Region
 
 MAGIC = b"!<arch>\n"

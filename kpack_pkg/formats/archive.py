@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from kpack_pkg import limits
-from kpack_pkg.errors import FormatError, KpackError, LimitError, UnsupportedError, shown
-from kpack_pkg.formats import codecs
+from kpack_pkg.base import limits
+from kpack_pkg.base.errors import FormatError, KpackError, LimitError, UnsupportedError, shown
+from kpack_pkg.formats.bounded_msgpack import expect, expect_list, pairs, pieces, unpack_small
+from kpack_pkg.formats.compression import decompress
 from kpack_pkg.formats.marker import split_key
-from kpack_pkg.formats.packed import expect, expect_list, pairs, pieces, unpack_small
 from kpack_pkg.fs.region import Region
 
 MAGIC = b"KPAK"
@@ -243,7 +243,7 @@ def stream_object(region: Region, compression: str, blob: Blob, size: int) -> It
         )
     stored = region.sub(blob.offset, blob.size)
     if compression == "zstd":
-        yield from codecs.decompress("zstd", stored, size)
+        yield from decompress("zstd", stored, size)
         return
     if blob.size != size:
         raise FormatError(f"damaged: {blob.size} bytes are stored of {size}")

@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from kpack_pkg import limits
-from kpack_pkg.errors import LimitError
+from kpack_pkg.base import limits
+from kpack_pkg.base.errors import LimitError
 from kpack_pkg.formats.archive import (
     HEADER,
     LENGTH,
@@ -19,7 +19,7 @@ from kpack_pkg.formats.archive import (
     by_binary,
     row_checksum,
 )
-from kpack_pkg.formats.packed import pack
+from kpack_pkg.formats.bounded_msgpack import pack
 from kpack_pkg.fs.region import Region, write_at
 
 _PAYLOAD_START = 64

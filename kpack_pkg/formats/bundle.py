@@ -7,11 +7,11 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import Callable, NamedTuple
 
-from kpack_pkg import limits
-from kpack_pkg.errors import FormatError, LimitError
+from kpack_pkg.base import limits
+from kpack_pkg.base.errors import FormatError, LimitError
 from kpack_pkg.formats import ccob
 from kpack_pkg.fs.region import Region
-from kpack_pkg.targets import Target
+from kpack_pkg.gpu.targets import Target
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 _HEADER = struct.Struct("<24sQ")

@@ -7,9 +7,9 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kpack_pkg import limits
-from kpack_pkg.errors import FormatError, LimitError, UnsupportedError
-from kpack_pkg.formats import codecs
+from kpack_pkg.base import limits
+from kpack_pkg.base.errors import FormatError, LimitError, UnsupportedError
+from kpack_pkg.formats import compression
 from kpack_pkg.fs.region import Region, collect
 
 MAGIC = b"CCOB"
@@ -29,7 +29,7 @@ class Envelope(NamedTuple):
     def stream(self, region: Region, step: int) -> Iterator[bytes]:
         """The raw bytes, with the hash unchecked. `region` starts at the magic."""
         payload = region.sub(self.header_size, self.size - self.header_size)
-        return codecs.decompress(self.method, payload, self.raw_size, step)
+        return compression.decompress(self.method, payload, self.raw_size, step)
 
     def expand(
         self, region: Region, spill_folder: str | None = None, in_memory: int | None = None
@@ -59,9 +59,9 @@ class Envelope(NamedTuple):
                 yield chunk
 
         if self.method == "zstd":
-            chunks = codecs.compress_zstd(hashed(), raw_size, level)
+            chunks = compression.compress_zstd(hashed(), raw_size, level)
         else:
-            chunks = codecs.compress_zlib(hashed())
+            chunks = compression.compress_zlib(hashed())
         payload = collect(chunks, 4 * limits.MIB, spill_folder)
         sizes = [raw_size] if self.version == 1 else [self.header_size + payload.size, raw_size]
         number = next(number for number, name in _METHODS.items() if name == self.method)
@@ -88,9 +88,9 @@ def read_envelope(region: Region) -> Envelope:
     if total:
         size = total[0]
     elif method == "zstd":
-        size = header_size + codecs.zstd_frame_size(region.sub(header_size))
+        size = header_size + compression.zstd_frame_size(region.sub(header_size))
     else:
-        size = header_size + codecs.zlib_stream_size(region.sub(header_size), raw_size)
+        size = header_size + compression.zlib_stream_size(region.sub(header_size), raw_size)
     if size <= header_size:
         raise FormatError(f"damaged: {what} is no longer than its header")
     region.sub(0, size, what)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple
 
-from kpack_pkg.errors import FormatError, UnsupportedError
-from kpack_pkg.formats import codecs
+from kpack_pkg.base.errors import FormatError, UnsupportedError
+from kpack_pkg.formats.compression import decompress
 from kpack_pkg.fs.region import Region, collect
 
 MAGIC = struct.pack("<I", 0xBA55ED50)
@@ -30,7 +30,7 @@ class CudaEntry(NamedTuple):
     def raw(self, container: Region, in_memory: int) -> Region:
         stored = container.sub(self.offset, self.size)
         if self.compression == "zstd":
-            return collect(codecs.decompress("zstd", stored, self.raw_size), in_memory)
+            return collect(decompress("zstd", stored, self.raw_size), in_memory)
         return Region.of(_lz4(stored, self.raw_size)) if self.compression == "lz4" else stored
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple
 
-from kpack_pkg import limits
-from kpack_pkg.errors import FormatError, UnsupportedError
+from kpack_pkg.base import limits
+from kpack_pkg.base.errors import FormatError, UnsupportedError
 from kpack_pkg.fs.region import Region
 
 MAGIC = b"\x10\xff\x10\xad"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from kpack_pkg import limits
-from kpack_pkg.errors import LimitError, UnsupportedError, UsageError
-from kpack_pkg.formats.packed import expect, expect_list, pack, unpack_map
+from kpack_pkg.base import limits
+from kpack_pkg.base.errors import LimitError, UnsupportedError, UsageError
+from kpack_pkg.formats.bounded_msgpack import expect, expect_list, pack, unpack_map
 
 PLACEHOLDER = "@GFXARCH@"
 DEBUG_ENDING = ".debug"  # of a search path that leads to debug archives

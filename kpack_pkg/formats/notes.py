@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kpack_pkg.errors import FormatError
+from kpack_pkg.base.errors import FormatError
 
 
 class Note(NamedTuple):

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from kpack_pkg.errors import KpackError, StrPath, blame
+from kpack_pkg.base.errors import KpackError, StrPath, blame
 
 
 @contextmanager

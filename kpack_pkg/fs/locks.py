@@ -7,8 +7,8 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from kpack_pkg.errors import blame, shown
-from kpack_pkg.reporter import Reporter
+from kpack_pkg.base.errors import blame, shown
+from kpack_pkg.base.reporter import Reporter
 
 
 @contextmanager

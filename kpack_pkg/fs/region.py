@@ -13,7 +13,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kpack_pkg.errors import FormatError, KpackError, StrPath
+from kpack_pkg.base.errors import FormatError, KpackError, StrPath
 
 CHUNK = 1 << 18  # small enough to stay in the processor's cache
 

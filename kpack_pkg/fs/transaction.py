@@ -14,12 +14,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from kpack_pkg.errors import KpackError, blame, shown
+from kpack_pkg.base.errors import KpackError, blame, shown
+from kpack_pkg.base.reporter import Reporter
 from kpack_pkg.fs.locks import locked
 from kpack_pkg.fs.metadata import copy_metadata
 from kpack_pkg.fs.region import open_region, write_at
 from kpack_pkg.fs.tree import SCRATCH_PREFIX
-from kpack_pkg.reporter import Reporter
 
 JOURNAL = SCRATCH_PREFIX + "journal"
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from kpack_pkg.errors import KpackError, blame, shown
+from kpack_pkg.base.errors import KpackError, blame, shown
 from kpack_pkg.fs.region import Region, open_region
 
 SCRATCH_PREFIX = ".kpack-tmp-"

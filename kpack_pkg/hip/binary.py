@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import NamedTuple
 
+from kpack_pkg.base.errors import FormatError
 from kpack_pkg.elf.image import Image
-from kpack_pkg.errors import FormatError
 from kpack_pkg.formats.marker import Marker
 from kpack_pkg.hip.wrappers import (
     FATBIN_SECTION,

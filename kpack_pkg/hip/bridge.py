@@ -11,11 +11,11 @@ import re
 import struct
 from collections.abc import Iterator, Sequence
 
+from kpack_pkg.base.errors import FormatError, UnsupportedError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.edits import Edit, Grow, Patch, Retag
 from kpack_pkg.elf.headers import Section
 from kpack_pkg.elf.image import Image, string_at
-from kpack_pkg.errors import FormatError, UnsupportedError
 from kpack_pkg.hip.symbols import REGISTER, find_symbols
 
 SONAME = "libhipkpack.so.1"

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from kpack_pkg.base.errors import FormatError, UnsupportedError
 from kpack_pkg.elf.image import Image
-from kpack_pkg.errors import FormatError, UnsupportedError
 from kpack_pkg.formats.bundle import Bundle, Entry, read_bundles
+from kpack_pkg.gpu.targets import Target
 from kpack_pkg.hip.wrappers import FATBIN_SECTION, Wrapper, fatbin_section
-from kpack_pkg.targets import Target
 
 
 class FatCode(NamedTuple):

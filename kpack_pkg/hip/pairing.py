@@ -11,9 +11,9 @@ import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Callable, NamedTuple, TypeVar
 
+from kpack_pkg.base.errors import KpackError, shown
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.image import Image
-from kpack_pkg.errors import KpackError, shown
 
 _WEAK = 2
 _BUILD_TAG = b"__hip_cuid_"  # a symbol that differs between builders, unless they pass -cuid=

@@ -11,11 +11,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from kpack_pkg.base.errors import UnsupportedError
 from kpack_pkg.elf import instructions, pointers
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.references import exported
 from kpack_pkg.elf.unwind import Functions
-from kpack_pkg.errors import UnsupportedError
 from kpack_pkg.hip.symbols import find_symbols
 from kpack_pkg.hip.wrappers import POINTER_AT, WRAPPER_SECTION, Wrapper
 

@@ -6,6 +6,7 @@ import math
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from kpack_pkg.base.errors import FormatError, UnsupportedError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf import pointers
 from kpack_pkg.elf.check import refuse_faults
@@ -14,7 +15,6 @@ from kpack_pkg.elf.headers import Section
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.references import exported
 from kpack_pkg.elf.rewrite import InUseError, Rewrite, plan_rewrite
-from kpack_pkg.errors import FormatError, UnsupportedError
 from kpack_pkg.fs.region import Region
 from kpack_pkg.hip import bridge
 from kpack_pkg.hip.binary import State, classify

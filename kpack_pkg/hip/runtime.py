@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from kpack_pkg.base.errors import KpackError, shown
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.libraries import Finder, Library, Links
-from kpack_pkg.errors import KpackError, shown
 from kpack_pkg.fs.region import open_region
 from kpack_pkg.hip.bridge import ENTRY, is_bridge_name
 from kpack_pkg.hip.symbols import REGISTER, find_symbols

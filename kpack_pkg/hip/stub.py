@@ -11,7 +11,7 @@ import struct
 
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.headers import MAGIC, FileHeader, codec_for
-from kpack_pkg.formats.packed import pack
+from kpack_pkg.formats.bounded_msgpack import pack
 
 LARGEST_STUB = 1023  # no code object with a kernel is this small
 _NAMES = b"\0.shstrtab\0.strtab\0.symtab\0.note\0pruned by kpack-pkg\0"

@@ -6,12 +6,12 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kpack_pkg import limits
+from kpack_pkg.base import limits
+from kpack_pkg.base.errors import FormatError, UnsupportedError
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf import pointers
 from kpack_pkg.elf.headers import Section
 from kpack_pkg.elf.image import Image
-from kpack_pkg.errors import FormatError, UnsupportedError
 
 FATBIN_SECTION = ".hip_fatbin"
 WRAPPER_SECTION = ".hipFatBinSegment"

@@ -1,4 +1,4 @@
-"""gpus, and the arguments of select. tests/packaging has select with apt and dnf."""
+"""gpus, and the arguments of select. tests/commands/select has it with apt and dnf."""
 
 import errno
 import json
@@ -6,8 +6,8 @@ import os
 
 import pytest
 
-from kpack_pkg.ops.topology import processors
-from kpack_pkg.reporter import Reporter, WarningLog
+from kpack_pkg.base.reporter import Reporter, WarningLog
+from kpack_pkg.gpu.topology import processors
 from tests.support import topologies
 from tests.support.tools import kpack, run
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpack_pkg import KpackError, offload_tree, read_kpack_ref_marker
+from kpack_pkg.base.lists import split_list, split_names
 from kpack_pkg.cli.main import build_parser
-from kpack_pkg.distro.debian.settings_file import parse_settings
-from kpack_pkg.lists import split_list, split_names
+from kpack_pkg.package_build.debhelper.settings_file import parse_settings
 from kpack_pkg.settings import ROWS, FrontEnd, Settings, option_name, rows_of
 from tests.support import oracle
 from tests.support.tools import ROOT, kpack, run

@@ -11,6 +11,8 @@ from tests.support.postprocess import CHAINS, process
 from tests.support.stage import assert_runs_offloaded
 from tests.support.tools import kpack, run
 
+pytestmark = pytest.mark.slow
+
 
 def assert_calls_bridge(build, path, host=None, under=None):
     """The stand-in for the bridge passes each wrapper on, with a line of its own."""

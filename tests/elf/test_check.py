@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kpack_pkg.base.errors import KpackError
 from kpack_pkg.elf.check import check_rewrite
 from kpack_pkg.elf.image import Image
-from kpack_pkg.errors import KpackError
 from kpack_pkg.formats.marker import Marker
 from kpack_pkg.fs.region import open_region
 from kpack_pkg.hip.rewrite import plan_offload

@@ -7,6 +7,8 @@ from tests.support.postprocess import CHAINS, process
 from tests.support.stage import assert_runs_offloaded
 from tests.support.tools import run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("kind", ["pie", "exec", "lib"])
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])

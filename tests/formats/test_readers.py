@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpack_pkg import PackedKernelArchive
-from kpack_pkg.errors import UsageError
+from kpack_pkg.base.errors import UsageError
 from kpack_pkg.formats.bundle import read_bundles
 from kpack_pkg.formats.marker import Marker, split_key
 from kpack_pkg.fs.region import Region, stream_contains
-from kpack_pkg.targets import Target, parse_processors
+from kpack_pkg.gpu.targets import Target, parse_processors
 from tests.support import forge, oracle
 from tests.support.tools import ROOT, run
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kpack_pkg import limits
+from kpack_pkg.base import limits
 from kpack_pkg.formats import ccob
 from tests.support import forge, oracle
 

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
+from kpack_pkg.base.reporter import Reporter, WarningLog
 from kpack_pkg.fs.transaction import session
-from kpack_pkg.ops.offload.engine import Job
-from kpack_pkg.ops.offload.request import Request
-from kpack_pkg.reporter import Reporter, WarningLog
+from kpack_pkg.split.job import Job
+from kpack_pkg.split.request import Request
 from tests.support import forge
 from tests.support.stage import Stage
 from tests.support.tools import KPACK, ROOT, kpack, run, snapshot

@@ -36,10 +36,12 @@ def test_damaged_bundle(stage, bundle, words):
 
 
 def test_our_own_faults_are_caught_before_anything_is_replaced(stage, monkeypatch):
-    from kpack_pkg.formats import codecs
+    from kpack_pkg.formats import compression
 
-    compress = codecs.compress_zstd
+    compress = compression.compress_zstd
     monkeypatch.setattr(
-        codecs, "compress_zstd", lambda chunks, *rest: compress((c[::-1] for c in chunks), *rest)
+        compression,
+        "compress_zstd",
+        lambda chunks, *rest: compress((c[::-1] for c in chunks), *rest),
     )
     stage.refuses("fails verification", "reads back differently")

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import oracle
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("kind", ["lib", "pie"])
 @pytest.mark.parametrize("mixed", [False, True])

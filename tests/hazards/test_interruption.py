@@ -10,6 +10,8 @@ from tests.support import forge, oracle
 from tests.support.stage import Stage
 from tests.support.tools import KPACK, contents, run, snapshot
 
+pytestmark = pytest.mark.slow
+
 STEPS = ("mkdir", "link", "rename", "unlink", "rmdir", "pwrite", "chmod", "ftruncate")
 LOOSE = "lib/rocblas/library/gfx90a/table.dat"
 

@@ -5,6 +5,8 @@ import pytest
 from tests.support.postprocess import dwz_and_dh_strip, process
 from tests.support.stage import assert_runs_offloaded
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
 def test_a_smaller_table_moves_instead(stage, build, linker):

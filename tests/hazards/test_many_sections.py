@@ -2,8 +2,12 @@
 
 import struct
 
+import pytest
+
 from tests.support.stage import assert_runs_offloaded
 from tests.support.tools import kpack, run
+
+pytestmark = pytest.mark.slow
 
 
 def test_extended_numbering(stage, build):

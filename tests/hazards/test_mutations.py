@@ -9,12 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kpack_pkg.base.errors import KpackError
 from kpack_pkg.cli.main import main
-from kpack_pkg.errors import KpackError
 from kpack_pkg.formats.archive import Archive
 from kpack_pkg.formats.bundle import read_bundles
 from kpack_pkg.fs.region import Region
 from tests.support import forge
+
+pytestmark = pytest.mark.slow
 
 
 def damage(data, edits):

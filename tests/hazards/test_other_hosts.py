@@ -6,6 +6,8 @@ from tests.support import forge
 from tests.support.stage import assert_runs_offloaded
 from tests.support.tools import run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("host", ["aarch64", "powerpc64le", "riscv64"])
 @pytest.mark.parametrize(("kind", "linker"), [("pie", "lld"), ("exec", "bfd"), ("lib", "bfd")])

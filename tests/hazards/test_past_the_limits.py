@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from kpack_pkg import limits
+from kpack_pkg.base import limits
 from tests.support import forge
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"

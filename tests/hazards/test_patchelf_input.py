@@ -8,6 +8,8 @@ from tests.support.postprocess import debugedit_and_eu_strip, dwz_and_dh_strip, 
 from tests.support.stage import assert_runs_offloaded
 from tests.support.tools import patchelf, run
 
+pytestmark = pytest.mark.slow
+
 EDITS = {
     "rpath": ["--set-rpath", "/a/long/way" * 20],
     "needed": ["--add-needed", "libm.so.6"],

@@ -4,13 +4,13 @@ import os
 
 import pytest
 
+from kpack_pkg.device_code import packer
 from kpack_pkg.elf import emit, libraries, rewrite
 from kpack_pkg.elf.headers import Codec
-from kpack_pkg.formats import archive_writer, codecs
+from kpack_pkg.formats import archive_writer, compression
 from kpack_pkg.hip import bridge
 from kpack_pkg.hip import rewrite as hip_rewrite
-from kpack_pkg.ops.offload import engine
-from kpack_pkg.store import packer
+from kpack_pkg.split import job
 from tests.support import forge
 from tests.support.hip import real_runtime
 from tests.support.tools import snapshot
@@ -97,9 +97,11 @@ def test_a_wrong_checksum_in_the_table(stage, monkeypatch):
 
 
 def test_wrong_code_from_a_compressed_bundle(stage, monkeypatch):
-    compress = codecs.compress_zstd
+    compress = compression.compress_zstd
     monkeypatch.setattr(
-        codecs, "compress_zstd", lambda chunks, *rest: compress((c[::-1] for c in chunks), *rest)
+        compression,
+        "compress_zstd",
+        lambda chunks, *rest: compress((c[::-1] for c in chunks), *rest),
     )
     stage.add(stage.forged(forge.ccob(forge.sample(1))))
     stage.refuses("reads back differently")
@@ -107,7 +109,7 @@ def test_wrong_code_from_a_compressed_bundle(stage, monkeypatch):
 
 def test_a_binary_that_changes_during_the_run(stage, monkeypatch):
     path = stage.add()
-    before(monkeypatch, engine, "write_archives", lambda *_: os.utime(path, (1, 1)))
+    before(monkeypatch, job, "write_archives", lambda *_: os.utime(path, (1, 1)))
     assert "another program changed it during the run" in stage.offload(status=1).stderr
     assert sorted(snapshot(stage.tree)) == [".", "usr", "usr/bin", "usr/bin/program"]
 

@@ -6,6 +6,8 @@ from tests.support import forge, oracle
 from tests.support.postprocess import debugedit_and_eu_strip, dwz_and_dh_strip, llvm_strip, process
 from tests.support.stage import assert_runs_offloaded
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
 @pytest.mark.parametrize("size", [200, 4095, 4096, 4097, 4200, 8192])

@@ -11,6 +11,8 @@ from tests.support.postprocess import dwz_and_dh_strip, process
 from tests.support.stage import assert_runs_offloaded
 from tests.support.tools import kpack, patchelf, run
 
+pytestmark = pytest.mark.slow
+
 LINKERS = ["bfd", "gold", "lld", "mold"]
 READS = {
     "compare": "int use(void) { return *(const long *)code == 0x5f474e414c435f5f; }",

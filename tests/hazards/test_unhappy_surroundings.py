@@ -6,9 +6,9 @@ import tracemalloc
 
 import pytest
 
-from kpack_pkg import limits
+from kpack_pkg.base import limits
 from kpack_pkg.cli import list as list_verb
-from kpack_pkg.store import loader
+from kpack_pkg.device_code import loader
 from tests.support import forge
 from tests.support.tools import KPACK, kpack, run
 

@@ -3,15 +3,15 @@
 from tests.mutants.model import mutants
 
 NETS = "hazards/test_safety_nets.py"
-IDENTITY = "store/test_identity.py"
+IDENTITY = "device_code/test_digests.py"
 VERIFY = "cli/test_verify.py"
-DEBUG, PRUNE = "store/test_device_debug.py", "ops/test_prune.py"
-SHARDS = "ops/test_shards.py"
-ROUTES = "store/test_routing.py::test_any_mix_with_all_archives_or_only_the_gpus_own"
+DEBUG, PRUNE = "device_code/test_device_debug.py", "commands/prune/test_prune.py"
+SHARDS = "split/test_shards.py"
+ROUTES = "device_code/test_routing.py::test_any_mix_with_all_archives_or_only_the_gpus_own"
 
 MUTANTS = [
     *mutants(
-        "store/packer",
+        "device_code/packer",
         [f"{NETS}::test_a_wrong_table_in_an_archive"],
         plain_read_back=(
             "same = same_bytes(chunks, original)",
@@ -31,25 +31,25 @@ MUTANTS = [
         symbols=("if any(a != b for", "if False and any(a != b for"),
     ),
     *mutants(
-        "store/identity",
+        "device_code/digests",
         [f"{DEBUG}::test_verify_ties_a_debug_archive_to_its_stripped_one"],
         debug_archive=("found += _debug_faults(marker, keys, reach)", "pass"),
     ),
     *mutants(
-        "ops/prune/engine",
+        "commands/prune/run",
         [PRUNE],
         unserved=("refuse_unserved(processors, found.served, found.built)", "pass"),
         unchecked=("pruner.check(rewrite.write(", "(rewrite.write("),
     ),
     *mutants(
-        "store/needs",
+        "device_code/kept_for_gpus",
         [PRUNE],
-        siblings=("{*self._generics_of(name), *gpus.siblings_of(name)}", "self._generics_of(name)"),
+        siblings=("{*self._generics_of(name), *siblings_of(name)}", "self._generics_of(name)"),
         generic_first=("name: own | {target for", "name: own & {target for"),
         links=("opened = [place for own in names for place in links.get(own, ())]", "opened = []"),
     ),
     *mutants(
-        "fs/durable",
+        "fs/replace_installed",
         [f"{PRUNE}::test_a_new_file_is_on_the_disk_before_it_gets_its_name"],
         unsynced=("_sync(temporary)", "pass"),
     ),
@@ -58,9 +58,9 @@ MUTANTS = [
         [NETS],
         changed=("if _version(os.lstat(self.locations[0])) != self.version:", "if False:"),
     ),
-    *mutants("ops/offload/engine", [NETS], changed=("if now != then:", "if False:")),
+    *mutants("split/job", [NETS], changed=("if now != then:", "if False:")),
     *mutants(
-        "store/identity",
+        "device_code/digests",
         [VERIFY, IDENTITY],
         other_build=("if digests and processor and not is_misnamed and", "if False and"),
         further_processor=("(rows or processor in digests)", "processor in digests"),
@@ -71,7 +71,7 @@ MUTANTS = [
         damage=("elif archive.damage:", "elif False:"),
     ),
     *mutants(
-        "ops/verify",
+        "device_code/audit",
         [VERIFY, IDENTITY],
         layout=("*layout_faults(reread(region)), ", ""),
         bridge=(
@@ -98,10 +98,10 @@ MUTANTS = [
             f"{SHARDS}::test_a_variable_of_another_size",
         ),
         ambiguous=("if len(other) > 1 and not is_alike", "if False and not is_alike"),
-        untagged=("(_others, _untagged)", "(_others,)", "ops/test_pairing.py"),
+        untagged=("(_others, _untagged)", "(_others,)", "hip/test_pairing.py"),
     ),
     *mutants(
-        "store/routing",
+        "device_code/routing",
         [ROUTES],
         generic_features=("(processor, generic_of.get(processor))", "(processor,)"),
         specific_names=(
@@ -111,14 +111,14 @@ MUTANTS = [
         unplaced=("sort_names(hidden)[:1]", "()", "hazards/test_mixed_targets.py"),
     ),
     *mutants(
-        "gpus",
-        ["store/test_gpus.py::test_the_generics_are_llvms"],
+        "gpu/table",
+        ["gpu/test_table.py::test_the_generics_are_llvms"],
         gfx1153=("0x58  gfx11-generic", "0x58  -"),
         gfx950=("0x4f  gfx9-4-generic", "0x4f  gfx9-generic"),
     ),
     *mutants(
-        "store/loose",
-        ["store/test_loose.py"],
+        "device_code/loose_files",
+        ["device_code/test_loose_files.py"],
         two_names=("named if len(named) == 1 else ()", "named"),
         excluded=("if owner and selects(path)}", "if owner}"),
         shared_folder=(" and is_own and", " and"),

@@ -2,15 +2,18 @@
 
 from tests.mutants.model import mutants
 
-RELATIONS = "distro/test_relations.py"
-LAST = "packaging/test_dh_last_check.py"
-RPM_LAST, BOTH = "packaging/test_rpm_last_check.py", "packaging/test_both_formats.py"
-RPMBUILD = "packaging/test_rpmbuild.py"
-SETS, SELECT = "packaging/test_sets.py::test_a_faulty_set_fails", "packaging/test_select_is_safe.py"
+RELATIONS = "subpackages/test_relations.py"
+LAST = "package_build/debhelper/test_last_check.py"
+RPM_LAST, BOTH = "package_build/rpmbuild/test_last_check.py", "package_build/test_both_formats.py"
+RPMBUILD = "package_build/rpmbuild/test_rpmbuild.py"
+SETS, SELECT = (
+    "install_check/test_sets.py::test_a_faulty_set_fails",
+    "commands/select/test_safety.py",
+)
 
 MUTANTS = [
     *mutants(
-        "distro/packages",
+        "subpackages/package_set",
         [RELATIONS],
         undeclared=("if suffix not in declared.suffixes or not", "if not"),
         unlisted=(" or not (is_listed or suffix == ALL)", ""),
@@ -18,7 +21,7 @@ MUTANTS = [
         needs_itself=(" if other != suffix}", "}"),
     ),
     *mutants(
-        "distro/debian/relations",
+        "subpackages/debian",
         [RELATIONS],
         any_version=('(= {VERSION})"', '(>= {VERSION})"'),
         newer_host=('"Breaks": [older, newer]', '"Breaks": [older]'),
@@ -28,7 +31,7 @@ MUTANTS = [
         former_name=("rivals += (str(_former_devices(item, host)) for item in former)", "pass"),
     ),
     *mutants(
-        "distro/debian/check",
+        "package_build/debhelper/last_check",
         [],
         sheltered=(
             "if any(map(os.path.isdir, waiting)):",
@@ -43,7 +46,7 @@ MUTANTS = [
         relations=(
             "if VERSION in item and wanted not in controls[name].get(key):",
             "if False:",
-            "packaging/test_dh_declared.py::test_rules_that_drop_a_relation",
+            "package_build/debhelper/test_declared.py::test_rules_that_drop_a_relation",
         ),
         moved_binary=(
             "yield from check_set(",
@@ -52,28 +55,28 @@ MUTANTS = [
         ),
     ),
     *mutants(
-        "distro/rpm/render",
-        ["packaging/test_dnf.py", RPMBUILD],
+        "subpackages/rpm",
+        ["subpackages/test_dnf.py", RPMBUILD],
         no_suggestion=('"Suggests": [packages.name(ALL)],', ""),
-        no_enhances=('"Enhances": [spec.host],', ""),
+        no_enhances=('"Enhances": [host.name],', ""),
         no_none=("*map(names.selector, chosen), names.NONE]", "*map(names.selector, chosen)]"),
         no_condition=("in by_package.items()),", "in ()),", RPMBUILD),
-        any_host=("[spec.host, *map(packages.name, device.needs)]", "[]", RPMBUILD),
-        needs=("[spec.host, *map(packages.name, device.needs)]", "[spec.host]", RPM_LAST),
+        any_host=("[host.name, *map(packages.name, device.needs)]", "[]", RPMBUILD),
+        needs=("[host.name, *map(packages.name, device.needs)]", "[spec.host]", RPM_LAST),
         no_provides=('"Provides": provides,', "", BOTH),
-        members=("_older(spec, device.processors) if device.is_shared else []", "[]"),
-        dropped=('"Obsoletes": _older(spec, dropped),', ""),
+        members=("_older(host, device.processors) if device.is_shared else []", "[]"),
+        dropped=('"Obsoletes": _older(host, dropped),', ""),
     ),
     *mutants(
-        "distro/finished",
+        "install_check/check",
         [SETS],
         installs=("yield from install_faults(clauses, user, users)", "pass"),
         upgrades=("yield from upgrade_faults(clauses.pool, user)", "pass"),
-        files=("yield from files.file_faults(clauses.pool, user)", "pass"),
+        files=("yield from file_conflicts.file_faults(clauses.pool, user)", "pass"),
         orphans=("if not (findings or audit.findings):", "if False:"),
     ),
     *mutants(
-        "distro/sets/installs",
+        "install_check/installs",
         [SETS],
         selections=("in map(trials.fault_in, trials.with_a_choice()):", "in ():"),
         two_selectors=("if set(nothing).isdisjoint(alone):", "if False:"),
@@ -81,13 +84,13 @@ MUTANTS = [
         bridge=("if bridged and not", "if False and not"),
     ),
     *mutants(
-        "distro/sets/needs",
+        "install_check/required_files",
         [SETS],
         content=("if content and holder", "if False and holder"),
         shared_files=("in _with_needs(manifest, suffix):", "in [suffix]:"),
     ),
     *mutants(
-        "distro/sets/solver",
+        "install_check/solver",
         [SETS],
         conflicts=(
             "return installed >= clause.given",
@@ -97,14 +100,14 @@ MUTANTS = [
         chance=("for favourite in first.unlucky:", "for favourite in ():"),
     ),
     *mutants(
-        "distro/machine/change",
+        "commands/select",
         [SELECT],
         does_more=("if more := effect.beyond(step.effect):", "if more := None:"),
         trusts_the_status=("if effect == step.effect:", "if not status or effect == step.effect:"),
     ),
     *mutants(
-        "distro/repack/engine",
-        ["packaging/test_repack_deb.py::test_a_faulty_result_is_not_handed_out"],
+        "commands/repack/run",
+        ["commands/repack/test_deb.py::test_a_faulty_result_is_not_handed_out"],
         unchecked=("    if findings:", "    if False:"),
     ),
 ]

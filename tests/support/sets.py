@@ -12,12 +12,12 @@ import os
 import shutil
 from pathlib import Path
 
-from kpack_pkg.distro.debian.control import fields_of
-from kpack_pkg.distro.debian.deb import package_of as deb_value
-from kpack_pkg.distro.finished import check_set
-from kpack_pkg.distro.rpm.query import package_of as rpm_value
+from kpack_pkg.base.reporter import Reporter
 from kpack_pkg.fs.tree import list_tree
-from kpack_pkg.reporter import Reporter
+from kpack_pkg.install_check.check import check_set
+from kpack_pkg.package_files.deb.control import fields_of
+from kpack_pkg.package_files.deb.read import package_of as deb_value
+from kpack_pkg.package_files.rpm.read import package_of as rpm_value
 from test_assets.builder import DEVICE_DEBUG
 from tests.support import debian, forge, oracle, rpm
 from tests.support.sharing import shared_fixture

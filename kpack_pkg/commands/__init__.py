@@ -1,0 +1,1 @@
+"""The work of each verb that has no folder above. No command imports another."""

@@ -1,0 +1,1 @@
+"""Remove other GPUs' code from finished files, leaving ordinary binaries."""

@@ -1,0 +1,160 @@
+"""A run from end to end: lock, survey, write, verify, and only then replace and remove."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Callable, NamedTuple
+
+from kpack_pkg.base.errors import KpackError, UnsupportedError, UsageError, blame, shown
+from kpack_pkg.base.reporter import Reporter, WarningLog
+from kpack_pkg.commands.prune.bundles import Pruner
+from kpack_pkg.commands.prune.survey import EXCLUDE_CURE, Findings, Prunable
+from kpack_pkg.device_code.gpu_option import chosen_processors
+from kpack_pkg.device_code.kept_for_gpus import Needs, refuse_unserved
+from kpack_pkg.device_code.stripping import kept_whole_note
+from kpack_pkg.fs.locks import locked
+from kpack_pkg.fs.metadata import copy_metadata
+from kpack_pkg.fs.replace_installed import Replacements, require_writable
+from kpack_pkg.gpu.groups import parse_generics
+from kpack_pkg.settings import Settings
+
+
+class PrunedFile(NamedTuple):
+    path: str
+    original_size: int
+    new_size: int  # 0 if it is removed
+
+
+class KeptWhole(NamedTuple):
+    path: str
+    reason: str
+
+
+class PruneOutcome(NamedTuple):
+    """The fields are also the keys of `prune --json`. The sizes are those of all the files."""
+
+    gpus: tuple[str, ...]
+    binaries: tuple[PrunedFile, ...]
+    removed: tuple[PrunedFile, ...]
+    skipped: tuple[KeptWhole, ...]
+    packages: tuple[str, ...]  # that own files which change
+    original_size: int
+    new_size: int
+    warnings: tuple[str, ...]
+
+    @property
+    def saving(self) -> int:
+        return max(self.original_size - self.new_size, 0)
+
+
+def prune(
+    paths: Sequence[str],
+    settings: Settings,
+    reporter: Reporter,
+    dry_run: bool,
+    owners_of: Callable[[Sequence[str]], Sequence[str]],
+) -> PruneOutcome:
+    """`owners_of` names the packages that some files belong to."""
+    if not settings.gpu:
+        raise UsageError("name the processors to keep with --gpu, or give --gpu native")
+    if settings.device_debug == "split":
+        raise UsageError("prune writes no archive, so --device-debug is keep or drop")
+    log = WarningLog(reporter)
+    processors = chosen_processors(settings, log)
+    for path in paths:
+        with blame(path):
+            if not stat.S_ISDIR(mode := os.stat(path).st_mode) and not stat.S_ISREG(mode):
+                raise KpackError("it is neither a file nor a folder")
+    real = map(os.path.realpath, paths)
+    folders = {path if os.path.isdir(path) else os.path.dirname(path) for path in real}
+    with locked(folders, reporter, shared=dry_run):
+        found = Findings(paths, settings, Needs(processors, parse_generics(settings.generic)))
+        refuse_unserved(processors, found.served, found.built)
+        if settings.device_debug != "drop":
+            found.binaries = [item for item in found.binaries if any(item.unwanted.values())]
+        original_size = _size_of(found.files)
+        removed = [PrunedFile(path, os.lstat(path).st_size, 0) for path in found.removals]
+        gone = set(found.removals)
+        kept_size = _size_of(path for path in found.files if path not in gone)
+        with Replacements() as changes:
+            if not dry_run:
+                for path in (*found.removals, *_names(found.binaries)):
+                    require_writable(path)
+                for path in found.leftovers:  # of a run that was killed; they may fill the disk
+                    os.unlink(path)
+                for path in found.removals:
+                    changes.remove(path)
+            binaries = _prune_binaries(found, settings, log, None if dry_run else changes)
+            for path, reason in found.skipped.items():
+                log.warn(f"{shown(path)}: left whole: {reason}")
+            packages = owners_of([*(item.path for item in binaries), *found.removals])
+            if packages:
+                log.warn(
+                    f"these files belong to {', '.join(packages)}, so the package manager will "
+                    "take them for damaged, and an upgrade brings the code back; "
+                    "kpack-pkg repack is the cleaner way"
+                )
+        if not dry_run:
+            for folder in sorted(set(found.emptied), reverse=True):
+                with suppress(OSError):  # something is left in it
+                    os.rmdir(folder)
+    return PruneOutcome(
+        gpus=tuple(processors),
+        binaries=tuple(binaries),
+        removed=tuple(removed),
+        skipped=tuple(KeptWhole(*item) for item in found.skipped.items()),
+        packages=tuple(packages),
+        original_size=original_size,
+        new_size=kept_size - sum(item.original_size - item.new_size for item in binaries),
+        warnings=tuple(log.warnings),
+    )
+
+
+def _names(binaries: Iterable[Prunable]) -> list[str]:
+    return [path for binary in binaries for path in binary.file.paths]
+
+
+def _size_of(paths: Iterable[str]) -> int:
+    return sum({(s.st_dev, s.st_ino): s.st_size for s in map(os.lstat, paths)}.values())
+
+
+def _prune_binaries(
+    found: Findings, settings: Settings, log: Reporter, changes: Replacements | None
+) -> list[PrunedFile]:
+    """With no `changes`, only work out the sizes."""
+    done, total = 0, sum(bundle.size for item in found.binaries for bundle in item.bundles)
+
+    def advance(size: int) -> None:
+        nonlocal done
+        done += size
+        log.progress("pruning", done, total)
+
+    results = []
+    for binary in found.binaries:
+        file, before = binary.file, binary.file.status.st_size
+        with blame(file.path, EXCLUDE_CURE):
+            pruner = Pruner(binary, settings, os.path.dirname(file.path) if changes else None)
+            try:
+                rewrite = pruner.plan(advance)
+            except UnsupportedError as error:  # as it is, it works
+                found.skipped[file.path] = str(error)
+                continue
+            if pruner.kept_whole:
+                log.note(kept_whole_note(file.path, pruner.kept_whole))
+            if not pruner.is_smaller:
+                continue
+            if changes:
+                temporary = changes.create(file.path)
+                pruner.check(rewrite.write(pruner.image, temporary))
+                copy_metadata(file.path, file.status, temporary)
+                for path in file.paths[1:]:
+                    changes.link(temporary, path)
+        if file.status.st_nlink > len(file.paths):
+            log.warn(
+                f"{shown(file.path)}: its other hard links keep the old file, and so its space"
+            )
+        results.append(PrunedFile(file.path, before, rewrite.layout.size))
+    return results

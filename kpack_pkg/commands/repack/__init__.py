@@ -1,0 +1,1 @@
+"""Split finished .deb and .rpm files."""

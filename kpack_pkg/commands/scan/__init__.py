@@ -1,0 +1,1 @@
+"""Report the device code in files, trees and packages."""

@@ -1,0 +1,331 @@
+"""Walk the containers of one file, so that damage to one object hides no other."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+from typing import Callable
+
+from kpack_pkg.base import limits
+from kpack_pkg.base.errors import FormatError, KpackError, LimitError, UnsupportedError
+from kpack_pkg.commands.scan import code_objects
+from kpack_pkg.commands.scan.code_objects import CONTAINERS, DECODED, NAMED_ONLY, identify
+from kpack_pkg.commands.scan.markers import describe_marker
+from kpack_pkg.commands.scan.report import FILE, QUICK_BYTES, FileReport, ScannedObject, ScanOptions
+from kpack_pkg.device_code.loader import Loader
+from kpack_pkg.elf.image import Image
+from kpack_pkg.elf.strip import debug_size, loaded_end
+from kpack_pkg.formats import ar, bundle, compression, cuda, llvm_offload, pe
+from kpack_pkg.formats.archive import Archive, Row
+from kpack_pkg.fs.region import CHUNK, Region, collect, sha256
+from kpack_pkg.hip.wrappers import FATBIN_SECTION, MARKER_SECTION
+
+_SECTIONS = (
+    *(FATBIN_SECTION, ".nv_fatbin", "__nv_relfatbin", ".llvm.offloading"),
+    *(".hip_fat", ".nv_fatb", ".llvm.of"),  # PE cuts names short
+)
+_ENTRY_SECTION = bundle.MAGIC.decode()  # an rdc object has a section per entry
+_SAMPLE_BYTES, _PIECE_BYTES, _SAMPLE_LEVEL = 2 * limits.MIB, 64 * limits.KIB, 3
+_NEXT_CONTAINER = re.compile(b"|".join(map(re.escape, CONTAINERS)))
+
+
+class _ReportFull(Exception):
+    pass
+
+
+class Walker:
+    def __init__(
+        self, report: FileReport, options: ScanOptions, binary: str, loader: Loader
+    ) -> None:
+        self.report, self.options = report, options
+        self.place = binary, loader  # for finding the archives of a marker
+        self.children: Counter[str] = Counter()
+        self.expanded = 0
+        self.nested: dict[str, list[tuple[int, int]]] = {}  # parent -> its containers' extents
+
+    def walk(self, region: Region) -> None:
+        report = self.report
+        report.format = identify(region).kind
+        try:
+            if report.format in (*DECODED, *NAMED_ONLY):
+                self._payload(self._add(FILE, report.format, 0, region.size), region, 0)
+            elif report.format != "unknown":
+                self._contents(FILE, report.format, region, 0)
+        except (KpackError, _ReportFull) as error:
+            report.discovery = "partial"
+            report.limitations.append(str(error))
+
+    def _add(
+        self,
+        parent: str,
+        kind: str,
+        offset: int,
+        size: int,
+        name: str | None = None,
+        target: str | None = None,
+    ) -> ScannedObject:
+        if len(self.report.objects) >= self.options.max_objects:
+            raise _ReportFull("the report is full; raise --max-objects")
+        number = self.children[parent]
+        self.children[parent] += 1
+        identity = str(number) if parent == FILE else f"{parent}.{number}"
+        found = ScannedObject(
+            id=identity,
+            parent=parent,
+            kind=kind,
+            name=name,
+            target=target,
+            offset=offset,
+            size=size,
+            compression="none",
+            decoded_size=size,
+        )
+        self.report.objects.append(found)
+        return found
+
+    def _contents(self, parent: str, kind: str, region: Region, depth: int) -> None:
+        """`depth` is the number of containers around `region`."""
+        if kind == "elf":
+            self._elf(parent, region, depth)
+        elif kind == "pe":
+            for name, offset, size in pe.sections(region):
+                self._section(parent, region, name, offset, size, depth)
+        elif kind == "static-library":
+            self._static_library(parent, region, depth)
+        elif kind == "kpack-archive":
+            self._archive(self._add(parent, kind, 0, region.size), region)
+        else:
+            self._sequence(parent, region, depth)
+
+    def _elf(self, parent: str, region: Region, depth: int) -> None:
+        image = Image.parse(region)
+        if not image.sections and image.loads:
+            self.report.limitations.append("it has no section headers, so none were looked into")
+        for _, name, header in image.sections:
+            if name == MARKER_SECTION and header.file_size:
+                found = self._add(parent, "kpack-marker", header.sh_offset, header.sh_size, name)
+                with self.report.inspecting(found):
+                    found.marker = describe_marker(image, *self.place)
+                    if found.marker["faults"]:
+                        raise FormatError(found.marker["faults"][0])
+            else:
+                self._section(parent, region, name, header.sh_offset, header.file_size, depth)
+
+    def _section(
+        self, parent: str, region: Region, name: str, offset: int, size: int, depth: int
+    ) -> None:
+        if not size or not (name in _SECTIONS or name.startswith(_ENTRY_SECTION)):
+            return
+        found = self._add(parent, "native-section", offset, size, name)
+        with self.report.inspecting(found):
+            present = region.sub(offset, min(size, max(region.size - offset, 0)), repr(name))
+            if name in _SECTIONS:
+                self._sequence(found.id, present, depth)
+            else:
+                entry = bundle.Entry(name.removeprefix(_ENTRY_SECTION), 0, size)
+                self._entry(found, entry, 0, present, depth)
+            region.sub(offset, size, repr(name))
+
+    def _static_library(self, parent: str, region: Region, depth: int) -> None:
+        objects = self.report.objects
+        for name, member in ar.members(region):
+            if identify(member).kind != "elf":
+                continue
+            found = self._add(parent, "member", member.start - region.start, member.size, name)
+            with self.report.inspecting(found):
+                self._elf(found.id, member, depth)
+            if objects[-1] is found and found.inspection == "complete":
+                objects.pop()  # host code only
+
+    def _sequence(self, parent: str, region: Region, depth: int) -> None:
+        readers = {
+            "hip-bundle": self._bundle,
+            "cuda-fatbin": self._fatbin,
+            "llvm-offload": self._offload_binary,
+        }
+
+        def read(offset: int, rest: Region) -> int:
+            kind = identify(rest).kind
+            found = self._add(parent, kind if kind in readers else "unknown", offset, 0)
+            with self.report.inspecting(found):
+                if kind not in readers:
+                    raise FormatError("these bytes belong to no container")
+                readers[kind](found, rest, depth + 1)
+            if not found.size:  # only when sizes fail us do we go by magic
+                found.size = found.decoded_size = _next_container(rest)
+            return found.size
+
+        bundle.walk(region, read)
+
+    def _bundle(self, found: ScannedObject, rest: Region, depth: int) -> None:
+        raw: Region | None = rest
+        if envelope := bundle.envelope_of(rest):
+            found.size, found.decoded_size = envelope.size, envelope.raw_size
+            found.compression = envelope.method
+            self._require_room(depth, envelope.raw_size)
+            self.expanded += envelope.raw_size
+            if self.options.kernels or self.expanded <= QUICK_BYTES:
+                raw = envelope.expand(rest)
+                is_plain = raw.peek(len(bundle.MAGIC)) == bundle.MAGIC
+                if not is_plain and identify(raw).kind in CONTAINERS.values():
+                    self._sequence(found.id, raw, depth)
+                    return
+            else:
+                raw = None
+                found.inspection, found.detail = "partial", "only --kernels checks its hash"
+        table = bundle.read_table(rest, found.offset, envelope)
+        if not envelope:
+            found.size = found.decoded_size = table.size
+            self._require_room(depth, 0)
+        for entry in table.entries:
+            self._entry(found, entry, table.table_size, raw, depth)
+
+    def _require_room(self, depth: int, decoded_size: int) -> None:
+        if depth > limits.NESTING:
+            raise LimitError(f"it is nested past the limit of {limits.NESTING} levels")
+        if decoded_size > self.options.max_object_bytes:
+            raise LimitError(f"it decodes to {decoded_size} bytes; raise --max-object-bytes")
+
+    def _entry(
+        self,
+        parent: ScannedObject,
+        entry: bundle.Entry,
+        table_size: int,
+        raw: Region | None,
+        depth: int,
+    ) -> None:
+        kind = "amdgpu" if "amdgcn-" in entry.id else "spirv" if entry.is_spirv else "unknown"
+        kind = "host" if entry.is_host else kind
+        found = self._add(parent.id, kind, entry.offset, entry.size, entry.id)
+        with self.report.inspecting(found):
+            if not entry.is_host:
+                named = re.search(r"-(gfx.*|sm_\w+|amdgcnspirv)$", entry.id)
+                found.target = str(entry.target or "") or (named[1] if named else None)
+            bundle.check_entry(entry, table_size, parent.decoded_size)
+            if entry.size and not entry.is_host:
+                self._payload(found, raw.sub(entry.offset, entry.size) if raw else None, depth)
+
+    def _fatbin(self, found: ScannedObject, rest: Region, depth: int) -> None:
+        extent = cuda.container_extent(rest)
+        container = rest.sub(0, min(extent.stop, rest.size))
+        if extent.stop <= rest.size:
+            found.size = found.decoded_size = extent.stop
+        self._require_room(depth, 0)
+        at = extent.start
+        while at < extent.stop:
+            entry = cuda.read_entry(container, at)
+            kind = entry.kind or "unknown"
+            child = self._add(found.id, kind, entry.offset, entry.size, None, entry.target)
+            child.compression, child.decoded_size = entry.compression, entry.raw_size
+            self._leaf(child, partial(entry.raw, container, limits.IN_MEMORY_BYTES))
+            at = entry.end
+
+    def _offload_binary(self, found: ScannedObject, rest: Region, depth: int) -> None:
+        found.size = found.decoded_size = llvm_offload.binary_size(rest)
+        self._require_room(depth, 0)
+        binary = rest.sub(0, found.size)
+        triple, arch, offset, size = llvm_offload.read_image(binary)
+        child = self._add(found.id, "unknown", offset, size, triple, arch or None)
+        with self.report.inspecting(child):
+            self._payload(child, binary.sub(offset, size, "the image"), depth)
+
+    def _archive(self, found: ScannedObject, region: Region) -> None:
+        def load(row: Row) -> Region:
+            return collect(archive.stream(region, row), limits.IN_MEMORY_BYTES)
+
+        with self.report.inspecting(found):
+            archive = Archive(region)
+            found.name = archive.group_name
+            archive.blobs(region)
+            for row in archive.rows():
+                child = self._add(found.id, "amdgpu", 0, 0, row.key, row.target)
+                child.compression, child.decoded_size = archive.compression, row.size
+                with self.report.inspecting(child):
+                    blob = archive.blob(region, row.ordinal)
+                    child.offset, child.size = blob.offset, blob.size
+                    self._leaf(child, partial(load, row))
+
+    def _payload(self, found: ScannedObject, region: Region | None, depth: int) -> None:
+        """`region` is None inside a compressed bundle that was not expanded."""
+        if region is None:
+            found.inspection = "not-selected"
+            return
+        kind, own_target = identify(region)
+        if kind in CONTAINERS.values():
+            found.kind = "nested"
+            # Entries that share their bytes would multiply the work at each level.
+            taken = self.nested.setdefault(found.parent, [])
+            at = bisect(taken, (found.offset, 0))
+            end = found.offset + found.size
+            if any(
+                start < end and found.offset < stop
+                for start, stop in taken[max(at - 1, 0) : at + 1]
+            ):
+                raise UnsupportedError("it is a container that shares bytes with an earlier one")
+            taken.insert(at, (found.offset, end))
+            self._sequence(found.id, region, depth)
+            return
+        label = found.target
+        found.target = label or own_target
+        if kind in (*DECODED, *NAMED_ONLY):
+            found.kind = kind
+        if kind == "amdgpu":
+            self._measure(found, region)
+        self._leaf(found, lambda: region, labelled=label is not None)
+
+    def _measure(self, found: ScannedObject, region: Region) -> None:
+        with suppress(KpackError):  # --kernels says what is wrong with it
+            image = Image.parse(region)
+            found.debug_size = min(debug_size(image), region.size)
+            sample = self.report.sample
+            if self.options.samples and self.report.format == "elf" and sample.raw < _SAMPLE_BYTES:
+                end = min(loaded_end(image), region.size)
+                step = max(end // 4, _PIECE_BYTES)
+                pieces = [
+                    region.peek(min(_PIECE_BYTES, end - at), at) for at in range(0, end, step)
+                ]
+                size = sum(map(len, pieces))
+                sample.raw += size
+                sample.packed += sum(
+                    map(len, compression.compress_zstd(pieces, size, _SAMPLE_LEVEL))
+                )
+
+    def _leaf(
+        self, found: ScannedObject, load: Callable[[], Region], labelled: bool = True
+    ) -> None:
+        report, options = self.report, self.options
+        selected = options.kernels and options.selects(found)
+        found.inspection = "unsupported" if found.kind in NAMED_ONLY else "not-selected"
+        if not selected:
+            return
+        with report.inspecting(found):
+            self._require_room(0, found.decoded_size)
+            region = load()
+            if found.kind == "amdgpu" and found.debug_size is None:
+                self._measure(found, region)
+            found.sha256 = sha256(region.chunks()).hex()
+            label = found.target if labelled else None
+            found.target_agreement = code_objects.agreement(label, None)
+            if found.kind not in DECODED:
+                raise UnsupportedError(f"{found.kind} content is named, and not decoded")
+            kernels, found.payload_target, shortfall = code_objects.decode(region)
+            found.target = label or found.payload_target
+            found.target_agreement = code_objects.agreement(label, found.payload_target)
+            if len(report.kernels) + len(kernels) > options.max_kernels:
+                raise LimitError("its kernels do not fit in the report; raise --max-kernels")
+            for kernel in kernels:
+                kernel["object_id"] = found.id
+            report.kernels += kernels
+            found.inspection = "complete"
+            if shortfall:
+                report.mark(found, "partial", shortfall)
+
+
+def _next_container(region: Region) -> int:
+    for offset in range(1, region.size, CHUNK):
+        if match := _NEXT_CONTAINER.search(region.peek(CHUNK + len(bundle.MAGIC), offset)):
+            return offset + match.start()
+    return region.size

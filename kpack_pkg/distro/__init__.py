@@ -1,1 +1,0 @@
-"""Front ends that turn an offload into distribution packages."""

@@ -1,1 +1,0 @@
-"""The Debian front end, behind dh_kpack and `kpack-pkg control`."""

@@ -1,1 +1,0 @@
-"""What is installed on a user's machine, and how apt or dnf changes that."""

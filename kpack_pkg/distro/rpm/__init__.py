@@ -1,1 +1,0 @@
-"""The RPM front end, behind the macros."""

@@ -1,1 +1,0 @@
-"""The parts of the check of a set of packages. distro/finished.py puts them together."""

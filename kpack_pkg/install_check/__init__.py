@@ -1,0 +1,1 @@
+"""Check that a set of finished packages gives every GPU its code."""

@@ -1,0 +1,1 @@
+"""Ask apt and dnf what this machine has and can get."""

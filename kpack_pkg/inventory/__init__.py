@@ -1,1 +1,0 @@
-"""What `kpack-pkg scan` reports."""

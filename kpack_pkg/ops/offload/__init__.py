@@ -1,1 +1,0 @@
-"""Splitting a tree: survey, plan, write, verify, commit."""

@@ -1,1 +1,0 @@
-"""Remove other GPUs' code from installed files, leaving ordinary binaries."""

@@ -1,0 +1,1 @@
+"""What dh_kpack and `kpack-pkg control` do."""

@@ -1,0 +1,247 @@
+"""dh_kpack: decide which hosts to split, refuse what would ship broken, and change all or none."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kpack_pkg.base.errors import Cures, KpackError, UsageError, blame
+from kpack_pkg.base.reporter import Reporter, WarningLog
+from kpack_pkg.fs.transaction import session
+from kpack_pkg.gpu.groups import ALL, Grouping, merge_groups, parse_groups
+from kpack_pkg.package_build.debhelper import dbgsym, stanzas, workspace
+from kpack_pkg.package_build.debhelper.staging import PlannedHost, stage_host
+from kpack_pkg.package_build.debhelper.workspace import Build
+from kpack_pkg.package_build.record import Record
+from kpack_pkg.package_files import names
+from kpack_pkg.package_files.deb.control import CONTROL, Stanza
+from kpack_pkg.settings import Settings
+from kpack_pkg.split.file_filter import FileFilter, pieces
+from kpack_pkg.split.job import Job
+from kpack_pkg.split.outcome import Outcome
+from kpack_pkg.split.request import Request
+from kpack_pkg.split.shards import unclaimed
+from kpack_pkg.subpackages import debian
+from kpack_pkg.subpackages.package_set import Declared, PackageSet, Relations, check_declared
+from kpack_pkg.subpackages.plan import HostPlan, plan_host
+
+_CURES = Cures(
+    exclude="exclude it with dh_kpack -X to ship it as it is",
+    reinstall="run debian/rules clean, and build again",
+    other_place="run debian/rules clean, and build again",
+    too_large="spread the binaries over more packages, or pass dh_kpack --compression=none",
+    runtime="pass dh_kpack --runtime-depends=RELATION to depend on a runtime that can, "
+    "or --runtime-depends=none to build without that",
+    option="dh_kpack --{}={}",
+)
+
+Own = Mapping[str, Stanza]  # a host's device stanzas, by suffix
+
+
+def split_packages(
+    build: Build, settings: Mapping[str, Settings], dry_run: bool, reporter: Reporter
+) -> dict[str, Outcome]:
+    """`settings` has each package's own."""
+    _refuse_orphans(build)
+    declared = stanzas.declared(build.control)
+    generated = _generated(build)
+    selected = [
+        name
+        for name, tree in build.trees.items()
+        if name not in generated and (name in declared or os.path.isdir(tree))
+    ]
+    is_off = _disabled(build)
+    if is_off:
+        reporter.note("nokpack is set, so the packages stay fat")
+    trees = [os.path.join(os.path.realpath(build.trees[name]), "") for name in selected]
+    with session(os.path.realpath("debian"), trees, reporter, dry_run) as transaction:
+        hosts = []
+        for name in selected:
+            if not dry_run and (earlier := workspace.load_record(name)):
+                workspace.bring_all_back(earlier)  # a second run must see what the first put aside
+            own, log = declared.get(name, {}), WarningLog(reporter, f"{name}: ")
+            is_undeclared = bool(declared) and not own
+            if is_off or _stays_fat(build, settings[name], name, is_undeclared, reporter):
+                unwanted = [names.package(name, suffix) for suffix in own]
+                record = Record(PackageSet(name), build.trees[name], True, left_out=unwanted)
+                hosts.append(PlannedHost(record))
+                continue
+            with blame(name):
+                request = _request(build, settings[name], name, own)
+                plan = plan_host(request, log, names.DEBIAN_BRIDGE)
+            hosts.append(_approve(build, own, plan))
+        jobs = [host.job for host in hosts if host.job]
+        _warn_of_idle_patterns(jobs, reporter)
+        for message in unclaimed([job.plan.survey for job in jobs]):
+            reporter.warn(message)
+        if not dry_run:
+            for host in hosts:
+                with blame(host.record.host):
+                    stage_host(transaction, host, build.in_sequence)
+    _advise_declaring(hosts, reporter)
+    return {job.request.name: job.outcome(written=not dry_run) for job in jobs}
+
+
+def _refuse_orphans(build: Build) -> None:
+    for host, own in stanzas.orphans(build.control).items():
+        raise KpackError(
+            f"{CONTROL} declares {own[0].get('Package')}, but no longer its host {host}, so it "
+            f"would ship empty; run: kpack-pkg control --package {host} --remove"
+        )
+
+
+def _words(variable: str) -> list[str]:
+    return os.environ.get(variable, "").replace(",", " ").split()
+
+
+def _disabled(build: Build) -> bool:
+    switches = {"nokpack", f"pkg.{build.control.source.get('Source')}.nokpack"}
+    return not switches.isdisjoint([*_words("DEB_BUILD_OPTIONS"), *_words("DEB_BUILD_PROFILES")])
+
+
+def _request(build: Build, settings: Settings, host: str, own: Own) -> Request:
+    tree = build.trees[host]
+    try:
+        groups = merge_groups(
+            [*stanzas.groups_of(own).items(), *parse_groups(settings.group).items()]
+        )
+    except UsageError as error:
+        raise KpackError(f"{error}; make {CONTROL} and the settings agree") from None
+    built = [suffix for suffix in own if names.package(host, suffix) in build.buildable]
+    others = set(build.buildable) - {host} - _generated(build)
+    device_debug = dbgsym.device_debug(settings.device_debug, _words("DEB_BUILD_OPTIONS"))
+    return Request(
+        tree,
+        host,
+        replace(settings, device_debug=device_debug),
+        debug_trees=workspace.debug_trees(host),
+        debug_tag="-" + build.version.rpartition(":")[2],
+        libdir=f"usr/lib/{build.multiarch}",
+        device_prefix=workspace.device_prefix(host, bool(own)),
+        device_suffixes=list(own) or None,
+        files=FileFilter(pieces(settings.exclude, os.path.join(tree, ""))),
+        grouping=Grouping(groups, built if own and settings.undeclared == "all" else None),
+        moves_host_binaries=build.in_sequence,  # else nothing would strip them first
+        other_trees=sorted(filter(os.path.isdir, map(build.tree, others))),
+        cures=_CURES,
+    )
+
+
+def _generated(build: Build) -> set[str]:
+    """The names of the declared device packages."""
+    owned = stanzas.declared(build.control).values()
+    return {stanza.get("Package") for own in owned for stanza in own.values()}
+
+
+def _stays_fat(
+    build: Build, settings: Settings, host: str, is_undeclared: bool, reporter: Reporter
+) -> bool:
+    """Whether this package is not ours to split. If it has device code, say why not."""
+    is_udeb = stanzas.is_udeb(build.control.packages[host])
+    if not (is_udeb or is_undeclared):
+        return False
+    try:
+        request = _request(
+            build, replace(settings, bridge="no", shard=(), device_debug="keep"), host, {}
+        ).checked()
+        processors = list(Job(request, WarningLog(Reporter())).plan.devices)
+    except KpackError as error:  # we were not going to touch this package
+        reporter.note(f"{host} is left as it is, and could not be inspected: {error}")
+        return True
+    if processors and is_udeb:
+        reporter.note(f"{host} stays fat, as the installer cannot load ordinary packages")
+    elif processors:
+        reporter.note(
+            f"{host} stays fat, as {CONTROL} declares no device packages for it; to split it, "
+            f"run: {stanzas.declare_command(host, processors, request.grouping.groups)}"
+        )
+    return True
+
+
+def _approve(build: Build, own: Own, plan: HostPlan) -> PlannedHost:
+    job, packages = plan.job, plan.packages
+    host, settings = packages.host, job.request.settings
+    left_out = []
+    if own:
+        left_out = _check_declared(build, packages, own, job)
+    elif taken := set(map(packages.name, packages.suffixes)) & build.control.packages.keys():
+        raise KpackError(f"{CONTROL} has a package {min(taken)} of its own; rename the group")
+    selectors = packages.bridge if settings.selectors is None else settings.selectors
+    rendered = debian.render(packages, build.control.packages[host], selectors)
+    _check_substvars(build, rendered, packages.name(ALL), job)
+    record = Record(packages, build.trees[host], bool(own), relations=rendered, left_out=left_out)
+    return PlannedHost(record, job, plan.bridge_library)
+
+
+def _check_declared(build: Build, packages: PackageSet, own: Own, job: Job) -> list[str]:
+    """Raise unless packages and code match. Return the packages that are to be left out."""
+    host, groups = packages.host, job.request.grouping.groups
+    built = [suffix for suffix in own if packages.name(suffix) in build.buildable]
+
+    def to_drop(_: str) -> str:
+        command = stanzas.declare_command(host, packages.processors, groups)
+        cure = f"run: {command}" if packages.devices else "remove it"
+        return f"pass dh_kpack --skip-empty to leave it out of this build, or {cure}"
+
+    def may_be_empty(suffix: str) -> bool:
+        passed_over = packages.name(suffix) not in build.trees and packages.name(ALL) in build.trees
+        return job.request.settings.skip_empty or passed_over  # with -N
+
+    declared = Declared(
+        where=f"{CONTROL}, for this build," if len(built) < len(own) else CONTROL,
+        suffixes=built,
+        processors=None,
+        to_add=lambda found: (
+            f"run: {stanzas.declare_command(host, [*stanzas.processors_of(own), *found], groups)}"
+        ),
+        to_drop=to_drop,
+    )
+    empty = list(map(packages.name, check_declared(packages, declared, may_be_empty)))
+    for name in empty:
+        job.log.note(f"{name} gets no code, and is left out of this build")
+    return empty
+
+
+def _check_substvars(
+    build: Build, rendered: Mapping[str, Relations], everything: str, job: Job
+) -> None:
+    if build.compat >= 14:  # which applies them whether they are named or not
+        return
+    packages = build.control.packages
+    for name in filter(packages.__contains__, rendered):
+        # dh_kpack_builddeb gives H-gfx-all the further fields that it needs to hold code.
+        fields = stanzas.fields_of(ALL) if name == everything else rendered[name]
+        for key in stanzas.missing_substvars(packages[name], filter(rendered[name].get, fields)):
+            cure = f"add ${{misc:{key}}} to its {key} field in {CONTROL}"
+            if key not in stanzas.ESSENTIAL_FIELDS:
+                job.log.warn(
+                    f"{name} could lose its files in a downgrade to the fat package; {cure}"
+                )
+                continue
+            raise KpackError(f"{name} would ship without the {key} that the split needs; {cure}")
+
+
+def _warn_of_idle_patterns(jobs: list[Job], reporter: Reporter) -> None:
+    remarks = [job.plan.survey.remarks for job in jobs]
+    used = {pattern for item in remarks for pattern in item.used}
+    always = os.environ.get("DH_ALWAYS_EXCLUDE", "").split(":")
+    idle = {pattern: text for item in remarks for pattern, text in item.idle.items()}
+    for (kind, item), text in idle.items():
+        if (kind, item) not in used and item not in always:
+            reporter.warn(text)
+
+
+def _advise_declaring(hosts: list[PlannedHost], reporter: Reporter) -> None:
+    commands = [
+        stanzas.declare_command(
+            record.host, record.packages.processors, job.request.grouping.groups
+        )
+        for record, job in ((host.record, host.job) for host in hosts)
+        if job and record.packages.devices and not record.declared
+    ]
+    if commands:
+        reporter.note(
+            "the device packages are made during this build; an official archive needs them "
+            f"declared in {CONTROL}, so run: {'; '.join(commands)}"
+        )

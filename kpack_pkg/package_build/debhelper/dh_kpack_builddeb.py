@@ -1,0 +1,190 @@
+"""dh_kpack_builddeb: build the packages that dh does not know of, and discard the empty ones."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+
+from kpack_pkg.base import programs
+from kpack_pkg.base.errors import KpackError
+from kpack_pkg.base.parallel import thread_map
+from kpack_pkg.base.reporter import Reporter
+from kpack_pkg.fs.atomic import write_text
+from kpack_pkg.fs.region import open_region
+from kpack_pkg.fs.tree import list_tree
+from kpack_pkg.gpu.groups import ALL
+from kpack_pkg.package_build.debhelper import (
+    compression,
+    dbgsym,
+    docs,
+    stanzas,
+    substvars,
+    workspace,
+)
+from kpack_pkg.package_build.debhelper.workspace import Build
+from kpack_pkg.package_build.record import Record
+from kpack_pkg.package_files.deb.control import Control, Stanza
+from kpack_pkg.subpackages.debian import VERSION
+
+_FILES = "debian/files"
+
+
+def built_control(tree: str) -> Stanza | None:
+    path = f"{tree}/DEBIAN/control"
+    return Control.read(path).stanzas[0] if os.path.exists(path) else None
+
+
+def listed_files() -> list[tuple[str, str, str]]:
+    """Each line of debian/files, with its package and its file name."""
+    lines = open_region(_FILES).read().decode().splitlines() if os.path.exists(_FILES) else []
+    return [(line, line.partition("_")[0], line.partition(" ")[0]) for line in lines]
+
+
+def discard_unwanted(build: Build, reporter: Reporter) -> None:
+    """Take back what must not ship. dh cannot drop a package halfway, so it was built, empty."""
+    records = workspace.load_records(build.trees)
+    empty = [name for record in records for name in record.left_out]
+    for host, own in stanzas.declared(build.control).items():
+        if host not in build.trees and workspace.load_record(host) is None:
+            empty += (stanza.get("Package") for stanza in own.values())
+    unwanted = {
+        name: "holds no code"
+        for name in empty
+        if name in build.trees and not docs.has_own_files(build.trees[name], name)
+    }
+    others = workspace.load_records(build.control.packages)
+    current = {
+        record.packages.name(suffix) for record in others for suffix in record.packages.suffixes
+    }
+    with_debug = {
+        record.packages.name(suffix)
+        for record in others
+        for suffix, device in record.packages.devices.items()
+        if device.debug_archives
+    }
+    for _, name, file in listed_files():
+        path = os.path.join(build.destdir, file)
+        if name not in (*build.control.packages, *current) and _is_undeclared(path):
+            unwanted[name] = "an earlier build made"
+    for name in {*current, *unwanted} - with_debug:
+        if not os.path.isdir(workspace.dbgsym_root(name)):  # else it is the work of dh_strip
+            unwanted[name + dbgsym.SUFFIX] = "an earlier build made"
+    kept = []
+    for line, name, file in listed_files():
+        if name not in unwanted:
+            kept.append(f"{line}\n")
+            continue
+        reporter.note(f"discarding {name}, which {unwanted[name]}")
+        with suppress(FileNotFoundError):
+            os.unlink(os.path.join(build.destdir, file))
+    if len(kept) < len(listed_files()):
+        write_text(_FILES, "".join(kept))
+
+
+def _is_undeclared(path: str) -> bool:
+    if not path.endswith(".deb") or "-dbgsym_" in path or not os.path.exists(path):
+        return False
+    return programs.output("dpkg-deb", "--field", path, "Auto-Built-Package").strip() == "kpack"
+
+
+def build_packages(build: Build, jobs: int, reporter: Reporter) -> None:
+    """Make undeclared packages as dbgsym ones are made, and declared ones again if they must."""
+    commands = []
+    for record in workspace.load_records(build.trees):
+        for root, target in _prepared(build, record):
+            options = compression.options_for(record, root, _built_file(build, record.host))
+            commands.append(["dpkg-deb", "--root-owner-group", *options, "--build", root, target])
+    for said in thread_map(lambda command: programs.output(*command), commands, jobs):
+        reporter.note(said.strip().removeprefix("dpkg-deb: "))
+
+
+def _prepared(build: Build, record: Record) -> Iterator[tuple[str, str]]:
+    """Complete each tree that we must pack, and yield it with the place for its package."""
+    for suffix in record.packages.suffixes:
+        if not record.declared:
+            _assemble(build, record, suffix)
+        if _complete_control(record, suffix) or not record.declared:
+            yield workspace.root_of(record, suffix), build.destdir
+        device = record.packages.devices.get(suffix)
+        if device and device.debug_archives and not record.declared:
+            yield _assemble_debug(build, record, suffix)
+
+
+def _built_file(build: Build, package: str) -> str | None:
+    names = (file for _, name, file in listed_files() if name == package)
+    return next(filter(os.path.exists, (os.path.join(build.destdir, n) for n in names)), None)
+
+
+def _write_md5sums(root: str) -> None:
+    shutil.rmtree(f"{root}/DEBIAN", ignore_errors=True)
+    sums = "".join(_md5_line(root, path) for path in list_tree(root).files)
+    write_text(f"{root}/DEBIAN/md5sums", sums, 0o644)
+    for folder, _, _ in os.walk(root):
+        os.chmod(folder, 0o755)
+
+
+def _assemble_debug(build: Build, record: Record, suffix: str) -> tuple[str, str]:
+    name, root = record.packages.name(suffix), workspace.debug_root_of(record, suffix)
+    dbgsym.link_docs(root, name)
+    _write_md5sums(root)
+    (device,) = Control.read(f"{workspace.root_of(record, suffix)}/DEBIAN/control").stanzas
+    fields = dbgsym.fields(device)
+    if build.dbgsym_type != "deb":
+        fields["Package-Type"] = build.dbgsym_type
+    own = (f"-D{key}={value}" if value else f"-U{key}" for key, value in fields.items())
+    unused = (f"-U{key}" for key in (*stanzas.DEVICE_FIELDS, "Homepage") if key not in fields)
+    _generate_control(record, name, root, [*own, *unused])
+    file = next(file for _, package, file in listed_files() if package == fields["Package"])
+    return root, os.path.join(build.destdir, file)
+
+
+def _assemble(build: Build, record: Record, suffix: str) -> None:
+    name, root = record.packages.name(suffix), workspace.root_of(record, suffix)
+    docs.install(build, record.host, f"{root}/{docs.FOLDER}/{name}")
+    _write_md5sums(root)
+    stanza = stanzas.new_stanza(build.control.packages[record.host], suffix)
+    stem = f"{workspace.folder(record.host)}/{name}"
+    source = "".join(build.control.source.lines)
+    write_text(f"{stem}.control", source + "\n" + "\n".join(stanza) + "\n")
+    write_text(f"{stem}.substvars", substvars.edited(os.devnull, record.relations[name]))
+    # Without that field, dpkg-genchanges warns that the package is not declared.
+    _generate_control(record, name, root, ["-DAuto-Built-Package=kpack"])
+
+
+def _generate_control(record: Record, name: str, root: str, options: list[str]) -> None:
+    stem = f"{workspace.folder(record.host)}/{name}"
+    if host := built_control(record.tree):
+        options = [*options, f"-v{host.get('Version')}"]
+    places = f"-c{stem}.control", f"-T{stem}.substvars", f"-P{root}"
+    programs.output("dpkg-gencontrol", f"-p{name}", *places, *options)
+
+
+def _complete_control(record: Record, suffix: str) -> bool:
+    """Add the fields that its stanza does not name, and say whether there were any."""
+    path, host = f"{workspace.root_of(record, suffix)}/DEBIAN/control", built_control(record.tree)
+    if host is None or not os.path.exists(path):
+        return False
+    control = Control.read(path)
+    (built,) = control.stanzas
+    # H-gfx-all is declared as a metapackage, but holds code when that has no other package.
+    extra = record.relations[record.packages.name(ALL)] if suffix == ALL else {}
+    wanted = {key: ", ".join(items) for key, items in extra.items() if key != "Depends"}
+    wanted.update((key, host.get(key)) for key in stanzas.SOURCE_FIELDS)
+    missing = {key: value for key, value in wanted.items() if value and not built.get(key)}
+    for key, value in missing.items():
+        built.set(key, value.replace(VERSION, host.get("Version")))
+    if missing:
+        write_text(path, str(control), 0o644)
+    return bool(missing)
+
+
+def _md5_line(root: str, path: str) -> str:
+    if "\n" in path:
+        raise KpackError(f"{path!r}: dpkg allows no newline in a file name; rename it")
+    digest = hashlib.md5(usedforsecurity=False)
+    for chunk in open_region(f"{root}/{path}").chunks():
+        digest.update(chunk)
+    return f"{digest.hexdigest()}  {path}\n"

@@ -1,0 +1,94 @@
+"""Check the finished packages: only they show what each %files section really took."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from kpack_pkg.base.errors import KpackError
+from kpack_pkg.base.reporter import Reporter
+from kpack_pkg.install_check.check import check_set
+from kpack_pkg.package_build.compare_with_record import Built
+from kpack_pkg.package_build.record import Record
+from kpack_pkg.package_build.rpmbuild.spec import Spec
+from kpack_pkg.package_files.package import Package
+from kpack_pkg.package_files.relations import names_in
+from kpack_pkg.package_files.roles import plain_name
+from kpack_pkg.package_files.rpm.rich_relations import parse_relation
+from kpack_pkg.package_files.unpack import unpacked
+
+_CURES = {
+    "unbuilt": "name the host with -n in each kpack macro, and give it a %files section. "
+    "On rpm 4.19, generated subpackages also need %setup in %prep",
+    "archive": "narrow the glob in its %files, or add: %exclude {folder}",
+    "loose": "move its %files section below %kpack_offload",
+    "debug": "leave it to rpm's own debuginfo packages, or add '%global kpack_device_debug drop'",
+    "manifest": "put its %files section below %kpack_offload, and do not exclude that file",
+}
+
+
+def check_packages(spec: Spec, words: Sequence[str], partial: bool, reporter: Reporter) -> None:
+    """Raise on the first fault, and delete the packages so that nobody ships them.
+
+    With `partial`, the build has more packages than these.
+    """
+    paths = list(_rejoined(words))
+    folder = spec.state if os.path.isdir(spec.state) else None
+    try:
+        with unpacked(paths, folder=folder, are_fresh=True) as packages:
+            if fault := next(_faults(packages, spec.records(), partial, reporter), None):
+                raise KpackError(fault)
+    except KpackError:
+        for path in filter(os.path.isfile, paths):
+            os.unlink(path)
+        raise
+
+
+def _rejoined(words: Sequence[str]) -> Iterator[str]:
+    """rpm hands the names to the shell unquoted, which splits them at their spaces."""
+    pending: list[str] = []
+    for word in words:
+        pending.append(word)
+        if os.path.isfile(" ".join(pending)):
+            yield " ".join(pending)
+            pending = []
+    yield from filter(None, [" ".join(pending)])
+
+
+def _faults(
+    packages: Sequence[Package], records: list[Record], partial: bool, reporter: Reporter
+) -> Iterator[str]:
+    """First those that only a build can see, as it also knows their cure."""
+    built = Built(packages, _CURES)
+    for record in records:
+        yield from built.misplaced(record.packages)
+        if not partial:
+            yield from built.lost(record.packages, reporter)
+        for package in packages:
+            yield from _header_faults(package, record)
+    if not partial:
+        left_alone = [path for record in records for path in record.packages.left_alone]
+        yield from check_set(packages, Reporter(), left_alone=left_alone).findings
+
+
+def _header_faults(package: Package, record: Record) -> Iterator[str]:
+    expected, host = record.packages, record.host
+    is_ours = package.name in (host, *map(expected.name, expected.suffixes))
+    if is_ours and expected.devices and package.version != record.version.removeprefix("0:"):
+        yield f"{package.name} must have the main package's Epoch, Version and Release"
+    if package.name == host:
+        for item in record.relations[host]["Requires"]:
+            if not _requires(package, item):
+                yield (
+                    f"{host} lacks 'Requires: {item}'; put %kpack_requires in its preamble, "
+                    "below the definitions of %kpack_arches and the other settings"
+                )
+
+
+def _requires(package: Package, wanted: str) -> bool:
+    """rpm keeps a rich relation as it was written, and takes a plain one apart."""
+    if wanted.startswith("("):
+        return parse_relation(wanted) in package.stated.requires
+    name = plain_name(re.split(r"[\s,<>=]", wanted)[0])
+    return any(plain_name(item.name) == name for item in names_in(package.stated.requires))

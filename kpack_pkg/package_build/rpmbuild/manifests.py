@@ -1,0 +1,59 @@
+"""Write each host's manifest into the build root, and get it into that host's package."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from kpack_pkg.fs.atomic import write_text
+from kpack_pkg.gpu.groups import ALL
+from kpack_pkg.package_build.record import Record
+from kpack_pkg.package_build.rpmbuild.kpack_packages import promised
+from kpack_pkg.package_build.rpmbuild.spec import Spec
+from kpack_pkg.package_files.rpm.filelists import Lister
+from kpack_pkg.subpackages.manifest import write_manifest
+from kpack_pkg.subpackages.package_set import PackageSet
+
+
+def write_manifests(spec: Spec, are_final: bool) -> None:
+    """rpm's scripts may change the loose files, so their contents are added when %install ends."""
+    root = spec.macros["buildroot"]
+    for record in spec.records():
+        if record.packages.manifest:
+            packages = _as_declared(spec._replace(named_host=record.host), record.packages)
+            write_manifest(packages, root, (lambda _: root) if are_final else None)
+            write_text(f"{spec.state}/has-manifests", "")  # for %kpack_offload
+
+
+def _as_declared(spec: Spec, found: PackageSet) -> PackageSet:
+    """Leave out what declared packages cannot express. approval.py has warned of that."""
+    declared = spec.declaration("packages")
+    if declared is None:
+        return found
+    expected, devices = promised(spec, declared).devices, {}
+    for suffix, device in found.devices.items():
+        needs = {
+            other: why
+            for other, why in device.needs.items()
+            if suffix == ALL or other in expected[suffix].needs
+        }
+        devices[suffix] = device._replace(needs=needs, aliases={})
+    return found._replace(devices=devices)
+
+
+def manifest_lines(spec: Spec, lister: Lister, records: Sequence[Record]) -> dict[str, str]:
+    """For each list that the macros add to a %files section, by its name, the lines to add.
+
+    A host takes its own manifest. Every other is excluded, since a glob could take it.
+    """
+    manifests = {item.host: item.packages.manifest for item in records if item.packages.manifest}
+
+    def lines(host: str | None) -> str:
+        own = [path for name, path in manifests.items() if name == host]
+        rest = [path for name, path in manifests.items() if name != host]
+        foreign_folders = {*map(os.path.dirname, rest)} - {*map(os.path.dirname, own)}
+        taken = lister.lines(own, list(map(os.path.dirname, own)))
+        return taken + lister.lines(rest, sorted(foreign_folders), "%exclude ")
+
+    hosts = (spec.macros["_kpack_name"], *(item.host for item in records))
+    return {"others": lines(None), **{f"hosts/{host}": lines(host) for host in hosts}}

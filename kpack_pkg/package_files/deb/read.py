@@ -1,0 +1,131 @@
+"""Read built Debian packages, and the .changes files that list them."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping
+
+from debian.deb822 import Changes, PkgRelation
+
+from kpack_pkg.base import limits
+from kpack_pkg.base.errors import FormatError, LimitError, blame, shown
+from kpack_pkg.fs.region import open_region, sha256
+from kpack_pkg.fs.tree import Listing, list_tree
+from kpack_pkg.package_files import names
+from kpack_pkg.package_files.deb.control import Control, fields_of
+from kpack_pkg.package_files.detect import DEBIAN_ENDINGS, is_debug_package
+from kpack_pkg.package_files.package import Package, Wanted
+from kpack_pkg.package_files.relations import Compound, Named, Stated, Term, names_in
+
+# dpkg still reads the old < and >, which include the bound.
+_SIGNS = {"<<": "<", "<": "<=", ">>": ">", ">": ">="}
+
+# It logs what it cannot parse, which the check of a set reports.
+logging.getLogger("debian.deb822").addHandler(logging.NullHandler())
+
+
+def _terms(text: str) -> list[Term]:
+    """An architecture qualifier stays a part of its name, as in python3:any."""
+    terms: list[Term] = []
+    for choices in PkgRelation.parse_relations(text):
+        parts = []
+        for item in choices:
+            sign, version = item["version"] or ("", "")
+            name = ":".join(filter(None, (item["name"], item["archqual"])))
+            parts.append(Named(name, _SIGNS.get(sign, sign), version))
+        terms.append(parts[0] if len(parts) == 1 else Compound("or", tuple(parts)))
+    return terms
+
+
+def package_of(fields: Mapping[str, str], root: str, listing: Listing) -> Package:
+    def terms(*keys: str) -> list[Term]:
+        texts = (fields.get(key, "").strip(", \t\n") for key in keys)
+        return [term for text in filter(None, texts) for term in _terms(text)]
+
+    def wanted(item: Named) -> Wanted:
+        return Wanted(item.name.partition(":")[0], item.version if item.sign == "=" else None)
+
+    stated = Stated(
+        requires=terms("Pre-Depends", "Depends"),
+        conflicts=terms("Conflicts", "Breaks"),
+        provides=list(names_in(terms("Provides"))),
+        recommends=terms("Recommends"),
+        replaces=list(names_in(terms("Replaces"))),
+    )
+    requires = [list(map(wanted, names_in([term]))) for term in stated.requires]
+    skip = names.skip("")
+    return Package(
+        name=fields.get("Package", ""),
+        version=fields.get("Version", ""),
+        requires=requires,
+        provides=set(map(wanted, stated.provides)),
+        root=root,
+        listing=listing,
+        exact_form="Depends: HOST (= ${binary:Version})",
+        bridge_cure="add ${misc:Depends} to its Depends",
+        architecture=fields.get("Architecture", ""),
+        choices={
+            item.name.removeprefix(skip): default.name
+            for default, *others in requires
+            for item in others
+            if item.name.startswith(skip)
+        },
+        kind="deb",
+        stated=stated,
+        multi_arch=fields.get("Multi-Arch", ""),
+    )
+
+
+def package_in(tree: str) -> Package:
+    """The package that dpkg-deb would make of this tree."""
+    (control,) = Control.read(f"{tree}/DEBIAN/control").stanzas
+    listing = list_tree(tree, skip=(os.path.join(tree, "DEBIAN/"),))
+    return package_of(control.fields, tree, listing)
+
+
+def read_deb(path: str, root: str) -> tuple[Package, list[str]]:
+    """The package, with no files yet, and the command that prints those as a tar file."""
+    from kpack_pkg.package_files.extract import tar_from
+
+    path, text = os.path.abspath(path), b""
+    # Not `dpkg-deb --field`, which makes a folder of its own in TMPDIR.
+    with tar_from(["dpkg-deb", "--ctrl-tarfile", path], path, scratch=root) as tar:
+        for member in tar:
+            if os.path.normpath(member.name) == "control" and member.isfile():
+                if member.size > limits.TEXT_BYTES:
+                    raise LimitError(f"its control file is past the limit of {limits.TEXT_BYTES}")
+                content = tar.extractfile(member)
+                text = content.read() if content else b""
+    fields = fields_of(text.decode("utf-8", "replace").split("\n"))
+    if not fields.get("Package"):
+        raise FormatError("damaged: its control file names no package; fetch or build it again")
+    return package_of(fields, root, Listing([], [], [])), ["dpkg-deb", "--fsys-tarfile", path]
+
+
+def listed_in(path: str, with_debug: bool = False) -> list[str]:
+    """The packages of a .changes file, each checked against it.
+
+    Debug packages are often kept elsewhere, so even `with_debug` takes only those that are here.
+    """
+    with blame(path):
+        changes = Changes(open_region(path).read().decode("utf-8-sig", "replace").splitlines())
+        rows = changes.get("Checksums-Sha256")
+        if not rows:
+            raise FormatError("it lists no files in Checksums-Sha256")
+        found = []
+        for row in rows if isinstance(rows, list) else [rows]:
+            name = row.get("name", "")
+            if "/" in name or "\0" in name or not name:
+                raise FormatError(f"'{shown(name)}' is not the name of a file beside it")
+            file = os.path.join(os.path.dirname(path), name)
+            is_debug = is_debug_package(name.partition("_")[0])
+            is_passed_over = is_debug and not (with_debug and os.path.exists(file))
+            if name.endswith(DEBIAN_ENDINGS) and not is_passed_over:
+                found.append(file)
+                with blame(name):
+                    if sha256(open_region(file).chunks()).hex() != row["sha256"]:
+                        raise FormatError("it does not match its checksum; fetch it again")
+        if not found:
+            raise FormatError("it lists no binary package")
+    return found

@@ -1,0 +1,64 @@
+"""Write a .deb from members that have their owners and modes on paper, so that it needs no root."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import lzma
+import tarfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, Union
+
+from kpack_pkg.base.errors import LimitError
+from kpack_pkg.formats import ar
+
+Content = Union[str, bytes, None]  # a file to read, the bytes themselves, or nothing
+TarMembers = Sequence[tuple[tarfile.TarInfo, Content]]
+
+_HEADER_SIZE, _LARGEST = 60, 10**10 - 1
+
+
+def write_deb(path: str, control: TarMembers, data: TarMembers, time: int, is_quick: bool) -> None:
+    """`is_quick` is for data that is compressed already."""
+    with open(path, "xb") as file:
+        file.write(ar.MAGIC)
+        with _member(file, "debian-binary", time):
+            file.write(b"2.0\n")
+        for name, members in (("control", control), ("data", data)):
+            with _member(file, f"{name}.tar.{'gz' if is_quick else 'xz'}", time):
+                _write_tar(file, members, is_quick)
+
+
+@contextmanager
+def _member(file: IO[bytes], name: str, time: int) -> Iterator[None]:
+    start = file.tell()
+    file.write(bytes(_HEADER_SIZE))
+    yield
+    size = file.tell() - start - _HEADER_SIZE
+    if size > _LARGEST:
+        raise LimitError(f"a new package would pass the {_LARGEST} bytes that a .deb can hold")
+    file.seek(start)
+    file.write(f"{name:16}{time:<12}{0:<6}{0:<6}{100644:<8}{size:<10}`\n".encode())
+    file.seek(0, io.SEEK_END)
+    file.write(b"\n" if size % 2 else b"")
+
+
+def _write_tar(file: IO[bytes], members: TarMembers, is_quick: bool) -> None:
+    with (
+        _compressor(file, is_quick) as stream,
+        tarfile.open(fileobj=stream, mode="w", format=tarfile.GNU_FORMAT, encoding="utf-8") as tar,
+    ):
+        for member, content in members:
+            if isinstance(content, str):
+                with open(content, "rb") as source:
+                    tar.addfile(member, source)
+            else:
+                tar.addfile(member, None if content is None else io.BytesIO(content))
+
+
+def _compressor(file: IO[bytes], is_quick: bool) -> gzip.GzipFile | lzma.LZMAFile:
+    if is_quick:
+        return gzip.GzipFile("", "wb", 1, file, mtime=0)
+    # Loose files can be gigabytes, which would take dpkg's usual level of xz most of an hour.
+    return lzma.LZMAFile(file, "wb", preset=1)

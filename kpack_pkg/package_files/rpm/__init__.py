@@ -1,0 +1,1 @@
+"""Read and write .rpm files and file lists."""

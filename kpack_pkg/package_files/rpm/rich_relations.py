@@ -1,0 +1,70 @@
+"""Read one relation as rpm prints it. A rich one is in brackets, and may nest."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+
+from kpack_pkg.base import limits
+from kpack_pkg.base.errors import FormatError, LimitError, shown
+from kpack_pkg.package_files.relations import Compound, Named, Term
+
+_SIGNS = {"<": "<", "<=": "<=", "=<": "<=", "=": "=", "==": "=", ">=": ">=", "=>": ">=", ">": ">"}
+_CHAINS, _CONDITIONS = ("and", "or", "with"), ("if", "unless")
+
+
+def parse_relation(text: str) -> Term:
+    if not text.startswith("("):
+        name, _, bound = text.partition(" ")
+        sign, _, version = bound.partition(" ")
+        return Named(name, sign, version.removeprefix("0:")) if version else Named(name)
+    words = deque(_words(text))
+    try:
+        term = _term(words, depth=0)
+        if not words:
+            return term
+    except (IndexError, ValueError):
+        pass
+    raise FormatError(f"rpm would not accept its relation {shown(text)}; build it again")
+
+
+def _words(text: str) -> Iterator[str]:
+    """A bracket is a word too, unless it belongs to a name such as libc.so.6()(64bit)."""
+    word, open_brackets = "", 0
+    for char in f"{text} ":
+        is_own_word = (char == "(" and not word) or (char == ")" and not open_brackets)
+        if is_own_word or char.isspace() or char == ",":
+            if word:
+                yield word
+            if is_own_word:
+                yield char
+            word, open_brackets = "", 0
+        else:
+            word += char
+            open_brackets += {"(": 1, ")": -1}.get(char, 0)
+
+
+def _term(words: deque[str], depth: int) -> Term:
+    first = words.popleft()
+    if first == ")":
+        raise ValueError
+    if first != "(":
+        if words[0] not in _SIGNS:
+            return Named(first)
+        return Named(first, _SIGNS[words.popleft()], words.popleft().removeprefix("0:"))
+    if depth == limits.RELATION_DEPTH:
+        raise LimitError(
+            f"one of its relations is nested past the limit of {depth} brackets; simplify it"
+        )
+    parts, joints = [_term(words, depth + 1)], []
+    while (word := words.popleft()) != ")":
+        joints.append(word)
+        parts.append(_term(words, depth + 1))
+    if not joints:
+        return parts[0]
+    word, *more = joints
+    is_chain = word in _CHAINS and set(more) <= {word}
+    is_condition = word in _CONDITIONS and more in ([], ["else"])
+    if not (is_chain or is_condition or joints == ["without"]):
+        raise ValueError
+    return Compound(word, tuple(parts))

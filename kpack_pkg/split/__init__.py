@@ -1,0 +1,1 @@
+"""Split a tree: survey, plan, write, verify, commit."""

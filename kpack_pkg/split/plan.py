@@ -1,0 +1,212 @@
+"""Work out everything that a run will do. It is pure: the survey is all that it sees."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from kpack_pkg.base.errors import KpackError, blame, shown
+from kpack_pkg.device_code.contents import Contents, plan_archives
+from kpack_pkg.device_code.per_processor import Device, place_loose_files, plan_devices
+from kpack_pkg.device_code.routing import unknown_processors
+from kpack_pkg.device_code.sources import Code
+from kpack_pkg.formats.archive import Row
+from kpack_pkg.formats.marker import DIGEST_DIGITS, PLACEHOLDER, Marker, split_key
+from kpack_pkg.fs.tree import File
+from kpack_pkg.gpu.groups import doubts_about_groups
+from kpack_pkg.gpu.table import GENERIC_OF
+from kpack_pkg.gpu.targets import Target, sort_names
+from kpack_pkg.hip.runtime import Verdict
+from kpack_pkg.split.debug_archives import plan_debug_archives, stored_code
+from kpack_pkg.split.earlier_run import is_ours
+from kpack_pkg.split.examine import FatBinary, SplitBinary
+from kpack_pkg.split.request import Request
+from kpack_pkg.split.survey import Survey
+
+_UNKNOWN_DIGEST = "0" * DIGEST_DIGITS  # it holds the place until the code has been read
+
+
+class Change(NamedTuple):
+    """What is to become of one binary. With no marker, it keeps its device code or its marker."""
+
+    file: File
+    marker: Marker | None = None
+    attach: bool = False
+
+
+class Plan(NamedTuple):
+    request: Request
+    survey: Survey
+    changes: list[Change]
+    repairs: list[File]
+    archives: list[Contents]  # to be written
+    debug_archives: list[Contents]
+    loose: dict[str, str]  # the files that are to move: path -> processor
+    destinations: dict[str, str]  # the same, with those that an earlier run moved
+    devices: dict[str, Device]
+    uses_bridge: bool
+    runtime: Verdict  # about the binaries that will not use it
+    warnings: list[str]
+
+
+def make_plan(request: Request, survey: Survey) -> Plan:
+    warnings = [f"{shown(item.file.path)}: {text}" for item in survey.fat for text in item.warnings]
+    warnings += [*survey.remarks.greedy, *survey.warnings]
+    warnings += doubts_about_groups(request.settings.group)
+    warnings += _check_earlier_binaries(request, survey)
+    _refuse_readers(request, survey)
+    code = _kept_code(request, survey)
+    for item in survey.fat:
+        for index, objects in enumerate(stored_code(request, item)):
+            code[f"{item.file.path}#{index}"] = objects
+    generic_of = {**GENERIC_OF, **request.generics}
+    archives = plan_archives(code, generic_of) if survey.fat else []
+    rows: dict[str, Sequence[Row]] = {item.processor: item.rows for item in archives}
+    debug_archives = plan_debug_archives(survey, archives)
+    with_debug = [item.processor for item in debug_archives]
+    if not survey.fat:
+        with_debug = list(survey.old_debug_archives)
+        rows = {
+            name: own for name, old in survey.old_archives.items() if (own := old.archive.rows())
+        }
+    every_loose = survey.moved.joined(survey.loose)
+    destinations = (
+        place_loose_files(every_loose, rows, request.grouping) if request.sorts_loose_files else {}
+    )
+    if survey.fat or survey.loose.owners:
+        _refuse_hidden_generics(request, code, destinations)
+    devices = plan_devices(rows, every_loose, destinations, generic_of, request.archive_name)
+    for name in devices.keys() & with_debug:
+        devices[name] = devices[name]._replace(debug_archive=request.debug_name(name))
+    attached = _to_attach(request, survey)
+    changes = [
+        Change(i.file, _marker(i, request, survey), i.file.path in attached) for i in survey.fat
+    ]
+    changes += (
+        Change(item.file, None, item.file.path in attached)
+        for item in survey.split
+        if item.needs_repair or item.file.path in attached
+    )
+    changes += map(Change, survey.crashing)
+    repairs = [item.file for item in survey.split if item.needs_repair] + survey.crashing
+    return Plan(
+        request=request,
+        survey=survey,
+        changes=changes,
+        repairs=sorted(repairs, key=lambda file: file.path),
+        archives=archives,
+        debug_archives=debug_archives,
+        loose={
+            path: destination
+            for path, destination in destinations.items()
+            if path in survey.loose.owners
+        },
+        destinations=destinations,
+        devices=devices,
+        uses_bridge=bool(attached) or any(item.has_bridge for item in _binaries(survey)),
+        runtime=Verdict() if attached else survey.runtime,
+        warnings=warnings,
+    )
+
+
+def _binaries(survey: Survey) -> list[FatBinary | SplitBinary]:
+    return [*survey.fat, *survey.split]
+
+
+def _to_attach(request: Request, survey: Survey) -> set[str]:
+    if request.bridge == "yes":
+        wanted = _binaries(survey)
+    elif request.bridge == "auto" and survey.runtime.incapable:
+        ours: list[FatBinary | SplitBinary] = [*survey.fat, *(item for item, _ in survey.earlier)]
+        wanted = [item for item in ours if item.can_attach]  # any other has a runtime built in
+    else:
+        return set()
+    for item in wanted:
+        if isinstance(item, SplitBinary) and item.has_excluded_link and not item.has_bridge:
+            raise KpackError(
+                f"{shown(item.file.path)}: it is a hard link to an excluded file, so the bridge "
+                "cannot be attached; exclude all of its names, or none"
+            )
+    return {item.file.path for item in wanted if not item.has_bridge}
+
+
+def _marker(binary: FatBinary, request: Request, survey: Survey) -> Marker:
+    patterns = ["/" + request.archive_name(PLACEHOLDER)]
+    if binary.file.path in survey.with_debug:  # the loader takes the first that it finds
+        patterns.insert(0, "/" + request.debug_name(PLACEHOLDER))
+    # One search path per folder that it has a hard link in: the loader starts from the real path.
+    folders = [os.path.dirname(f"/{path}") for path in binary.file.paths]
+    paths = [os.path.relpath(pattern, folder) for pattern in patterns for folder in folders]
+    if any(map(request.needs_absolute_path, binary.file.paths)):
+        paths += patterns
+    empty = tuple(index for index, objects in enumerate(binary.code) if not objects)
+    processors = sort_names(target.processor for objects in binary.code for target in objects)
+    digests = dict.fromkeys(processors, _UNKNOWN_DIGEST)
+    return Marker(tuple(dict.fromkeys(paths)), binary.file.path, empty, digests)
+
+
+def _refuse_hidden_generics(
+    request: Request, code: dict[str, Code], destinations: dict[str, str]
+) -> None:
+    mixes = {frozenset(target.processor for target in objects) for objects in code.values()}
+    mixes.update(frozenset([processor]) for processor in destinations.values())
+    for processor, generic in unknown_processors(mixes):
+        if processor not in request.generics:
+            say = partial(request.cures.option.format, "generic")
+            raise KpackError(
+                f"{processor} is newer than this tool: if it can run {generic} code, its own "
+                f"files would hide that; say which it runs, with {say(f'{processor}={generic}')} "
+                f"or {say(f'{processor}=none')}"
+            )
+
+
+def _refuse_readers(request: Request, survey: Survey) -> None:
+    """With -fgpu-rdc a bundle has an exported name, which only its own wrappers may use."""
+    readers = {name: path for path, g in survey.summaries.items() for name in g.symbols.imported}
+    for path in (item.file.path for item in survey.fat):
+        if names := sorted(survey.summaries[path].symbols.defined & readers.keys()):
+            raise KpackError(
+                f"{shown(path)}: {shown(readers[names[0]])} reads its device code through the "
+                f"symbol {names[0]}, which would break; {request.cures.exclude}"
+            )
+
+
+def _check_earlier_binaries(request: Request, survey: Survey) -> Iterator[str]:
+    new_names = {binary.file.path for binary in survey.fat}
+    for path, seen in survey.summaries.items():  # excluded ones too
+        name = seen.marker.kernel_name if seen.marker else None
+        if seen.marker and name in new_names and is_ours(seen.marker, [path], request):
+            raise KpackError(
+                f"{shown(path)}: it was offloaded as {shown(name or '')}, and would get the code "
+                f"of the fat binary that is there now; {request.cures.reinstall}"
+            )
+    for binary, (faults, absent) in survey.earlier:
+        name, path = binary.marker.kernel_name, shown(binary.file.path)
+        if faults:
+            raise KpackError(f"{path}: {faults[0].text}; {request.cures.reinstall}")
+        if absent or not any(name in old.archive.binaries for old in survey.old_archives.values()):
+            which = f" for {', '.join(absent)}" if absent else ""
+            message = f"{path}: it was offloaded earlier, but its archives{which} are not here"
+            if survey.fat:
+                raise KpackError(
+                    f"{message}, and new ones would replace them; {request.cures.other_place}"
+                )
+            yield message
+
+
+def _kept_code(request: Request, survey: Survey) -> dict[str, Code]:
+    """The old archives' entries, but for binaries that have been built again."""
+    rebuilt = {path for binary in survey.fat for path in binary.file.paths}
+    rebuilt -= {binary.marker.kernel_name for binary, _ in survey.earlier}
+    code: dict[str, Code] = {}
+    for processor, old in survey.old_archives.items():
+        with blame(old.file.locations[0], request.cures.reinstall):
+            for row in old.archive.rows():
+                target = Target.parse(row.target)
+                if target.processor != processor:
+                    raise KpackError(f"it holds code for another processor, {target}")
+                if split_key(row.key)[0] not in rebuilt:
+                    code.setdefault(row.key, {})[target] = old.source(row)
+    return code

@@ -1,0 +1,52 @@
+"""Patterns that match nothing, or everything, and so were probably mistyped."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from kpack_pkg.device_code.loose_files import glob_matcher, named_in
+from kpack_pkg.split.examine import ElfSummary
+from kpack_pkg.split.request import Request
+
+
+class Remarks(NamedTuple):
+    """An option of dh_kpack serves every package, so it is idle only if it is in all of them."""
+
+    idle: dict[tuple[str, str], str]  # (kind, text) -> warning
+    used: set[tuple[str, str]]
+    greedy: list[str]
+
+
+def remark_on_patterns(
+    request: Request, files: Sequence[str], summaries: Mapping[str, ElfSummary]
+) -> Remarks:
+    remarks = Remarks({}, set(), [])
+    selection, rules = request.files, request.loose
+
+    def note(kind: str, text: str, fault: str | None) -> None:
+        if fault:
+            remarks.idle[kind, text] = f"the {kind} '{text}' {fault}"
+        else:
+            remarks.used.add((kind, text))
+
+    for kind, patterns in (("exclude", selection.excludes), ("include", selection.includes)):
+        for text, matches in patterns:
+            note(kind, text, None if any(map(matches, files)) else "matches no file")
+    if selection.excludes:
+        code = [p for p in files if (p in summaries and summaries[p].is_hip) or rules.owner(p)]
+        remarks.greedy.extend(
+            f"the exclude '{text}' matches every file with device code, so nothing is split"
+            for text, matches in selection.excludes
+            if code and all(map(matches, code))
+        )
+    for text in rules.patterns:
+        matched = list(filter(glob_matcher([text]).match, files))
+        fault = "moves nothing: no path that it matches names one processor"
+        if not any(map(named_in, matched)):
+            note("loose pattern", text, fault if matched else "matches no file")
+            continue
+        note("loose pattern", text, None)
+        if len(matched) == len(files) and not all(map(named_in, matched)):
+            remarks.greedy.append(f"the loose pattern '{text}' matches every file")
+    return remarks
