@@ -9,7 +9,9 @@ from typing import Any
 from kpack_pkg.api.keywords import settings_from, takes_settings
 from kpack_pkg.base.errors import StrPath, UsageError, blame
 from kpack_pkg.base.reporter import Reporter
-from kpack_pkg.commands.prune.run import PruneOutcome, prune
+from kpack_pkg.commands.prune.inputs import Input
+from kpack_pkg.commands.prune.outcome import PruneOutcome
+from kpack_pkg.commands.prune.run import prune
 from kpack_pkg.commands.repack.run import RepackOutcome, repack
 from kpack_pkg.installed.owners import owners_of
 from kpack_pkg.settings import FrontEnd
@@ -35,7 +37,7 @@ def prune_paths(
     """Do what `kpack-pkg prune` does, and return its result instead of printing it."""
     names, chosen = _paths(paths), settings_from(settings, FrontEnd.PRUNE)
     try:
-        return prune(names, chosen, Reporter(), dry_run, owners_of)
+        return prune([Input(name) for name in names], chosen, Reporter(), dry_run, owners_of)
     except OSError as error:
         with blame(error.filename or names[0]):
             raise

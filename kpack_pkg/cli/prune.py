@@ -8,7 +8,9 @@ from contextlib import nullcontext
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, counted, print_outcome_json, print_table, size
 from kpack_pkg.cli.parser import Parser
-from kpack_pkg.commands.prune.run import PruneOutcome, prune
+from kpack_pkg.commands.prune.inputs import Input
+from kpack_pkg.commands.prune.outcome import PruneOutcome
+from kpack_pkg.commands.prune.run import prune
 from kpack_pkg.installed.owners import owners_of
 from kpack_pkg.settings import FrontEnd, Settings
 
@@ -24,7 +26,8 @@ def configure(parser: Parser) -> None:
 
 def run(args: argparse.Namespace, console: Console) -> int:
     settings = Settings.of(FrontEnd.PRUNE).given(args.settings)
-    outcome = prune(args.paths, settings, console, args.dry_run, owners_of)
+    inputs = [Input(path) for path in args.paths]
+    outcome = prune(inputs, settings, console, args.dry_run, owners_of)
     with nullcontext() if args.dry_run else console.after_change():
         if args.json:
             print_outcome_json(outcome, dry_run=args.dry_run)
@@ -45,4 +48,4 @@ def _print(outcome: PruneOutcome, dry_run: bool) -> None:
     else:
         print("nothing to prune")
     if dry_run:
-        print(f"dry run: nothing was changed; it would save {size(outcome.saving)}")
+        print(f"dry run: nothing was changed; it would save {size(outcome.freed)}")

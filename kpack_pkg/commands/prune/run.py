@@ -6,11 +6,13 @@ import os
 import stat
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Callable, NamedTuple
+from typing import Callable
 
 from kpack_pkg.base.errors import KpackError, UnsupportedError, UsageError, blame, shown
 from kpack_pkg.base.reporter import Reporter, WarningLog
 from kpack_pkg.commands.prune.bundles import Pruner
+from kpack_pkg.commands.prune.inputs import Input
+from kpack_pkg.commands.prune.outcome import KeptWhole, PrunedFile, PruneOutcome
 from kpack_pkg.commands.prune.survey import EXCLUDE_CURE, Findings, Prunable
 from kpack_pkg.device_code.gpu_option import chosen_processors
 from kpack_pkg.device_code.kept_for_gpus import Needs, refuse_unserved
@@ -22,42 +24,15 @@ from kpack_pkg.gpu.groups import parse_generics
 from kpack_pkg.settings import Settings
 
 
-class PrunedFile(NamedTuple):
-    path: str
-    original_size: int
-    new_size: int  # 0 if it is removed
-
-
-class KeptWhole(NamedTuple):
-    path: str
-    reason: str
-
-
-class PruneOutcome(NamedTuple):
-    """The fields are also the keys of `prune --json`. The sizes are those of all the files."""
-
-    gpus: tuple[str, ...]
-    binaries: tuple[PrunedFile, ...]
-    removed: tuple[PrunedFile, ...]
-    skipped: tuple[KeptWhole, ...]
-    packages: tuple[str, ...]  # that own files which change
-    original_size: int
-    new_size: int
-    warnings: tuple[str, ...]
-
-    @property
-    def saving(self) -> int:
-        return max(self.original_size - self.new_size, 0)
-
-
 def prune(
-    paths: Sequence[str],
+    inputs: Sequence[Input],
     settings: Settings,
     reporter: Reporter,
-    dry_run: bool,
-    owners_of: Callable[[Sequence[str]], Sequence[str]],
+    dry_run: bool = False,
+    owners_of: Callable[[Sequence[str]], Sequence[str]] = lambda paths: (),
 ) -> PruneOutcome:
-    """`owners_of` names the packages that some files belong to."""
+    """Prune the inputs in place. `owners_of` names the packages that some files belong to."""
+    paths = [os.path.join(i.root, i.path.lstrip("/")) if i.root else i.path for i in inputs]
     if not settings.gpu:
         raise UsageError("name the processors to keep with --gpu, or give --gpu native")
     if settings.device_debug == "split":
@@ -79,6 +54,11 @@ def prune(
         removed = [PrunedFile(path, os.lstat(path).st_size, 0) for path in found.removals]
         gone = set(found.removals)
         kept_size = _size_of(path for path in found.files if path not in gone)
+        removed_folders: list[str] = []
+        for folder in sorted(set(found.emptied), reverse=True):
+            inside = {os.path.join(folder, name) for name in os.listdir(folder)}
+            if not inside.difference(gone, removed_folders):
+                removed_folders.append(folder)
         with Replacements() as changes:
             if not dry_run:
                 for path in (*found.removals, *_names(found.binaries)):
@@ -98,17 +78,23 @@ def prune(
                     "kpack-pkg repack is the cleaner way"
                 )
         if not dry_run:
-            for folder in sorted(set(found.emptied), reverse=True):
-                with suppress(OSError):  # something is left in it
+            for folder in removed_folders:
+                with suppress(OSError):  # something was put in it since
                     os.rmdir(folder)
+    changed = {binary.path for binary in binaries}
+    new_size = kept_size - sum(item.original_size - item.new_size for item in binaries)
     return PruneOutcome(
         gpus=tuple(processors),
         binaries=tuple(binaries),
         removed=tuple(removed),
+        rewritten=tuple(_names(b for b in found.binaries if b.file.path in changed)),
+        removed_folders=tuple(removed_folders),
+        remains=(),
         skipped=tuple(KeptWhole(*item) for item in found.skipped.items()),
         packages=tuple(packages),
         original_size=original_size,
-        new_size=kept_size - sum(item.original_size - item.new_size for item in binaries),
+        new_size=new_size,
+        freed=original_size - new_size,
         warnings=tuple(log.warnings),
     )
 
