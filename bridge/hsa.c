@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "comgr.h"
 #include "imports.h"
 #include "lock.h"
 #include "registry.h"
 #include "scope.h"
 #include "serve.h"
+#include "traits.h"
 #include "visible.h"
 
 /* From the HSA 1.1 specification and AMD's extension. Agents and instruction sets are handles. */
@@ -120,6 +122,25 @@ bool hsa_list_gpus(struct gpus *gpus) {
     return gpus->known || ask_for_gpus(gpus);
 }
 
+/* How far a runtime has come in its start. */
+struct start {
+    const struct gpus *gpus;
+    bool has_loaded_comgr;
+};
+
+/* Serve a binary that waits for its runtime to start. Only a runtime that we know is sure to load
+ * comgr before it reads a bundle, so any other gets its code at the first call. */
+static void serve_at_start(struct binary *binary, const void *data) {
+    const struct start *start = data;
+    const struct runtime *runtime = &binary->runtime;
+    if (!runtime->watched || (!start->has_loaded_comgr && traits_is_tested(runtime->version)))
+        return;
+    bool on_first_use = comgr_watch(runtime);
+    lock();
+    serve_binary(binary, start->gpus, on_first_use);
+    unlock();
+}
+
 static int on_iterate_pools(uint64_t agent, visitor *visit, void *data) {
     int saved = errno;
     struct functions real = functions();
@@ -130,7 +151,8 @@ static int on_iterate_pools(uint64_t agent, visitor *visit, void *data) {
         lock();
         at_start = gpus;
         unlock();
-        registry_serve(&gpus, device == DEVICE_GPU);
+        struct start start = {.gpus = &gpus, .has_loaded_comgr = device == DEVICE_GPU};
+        registry_for_each(serve_at_start, &start);
     }
     errno = saved;
     return real.iterate_pools(agent, visit, data);

@@ -2,6 +2,7 @@
  * the runtime an ordinary bundle made from the installed archives. docs/bridge.md has the whole. */
 #include <errno.h>
 
+#include "binding.h"
 #include "comgr.h"
 #include "eager.h"
 #include "hsa.h"
@@ -9,6 +10,7 @@
 #include "origin.h"
 #include "registry.h"
 #include "report.h"
+#include "serve.h"
 #include "unload.h"
 
 static const char *name_of(const struct module *module) {
@@ -36,8 +38,15 @@ static const struct wrapper *last_resort(const struct module *module, unsigned v
  * So a start on another thread is either seen here or still to reach our hook. */
 static void serve_unless_waiting(struct binary *binary) {
     struct gpus gpus = {.known = false};
-    if (!binary->runtime.watched || (hsa_list_gpus(&gpus) && !comgr_is_awaited(&binary->runtime)))
-        registry_serve_now(binary, &gpus);
+    const struct runtime *runtime = &binary->runtime;
+    if (runtime->watched && (!hsa_list_gpus(&gpus) || comgr_is_awaited(runtime)))
+        return;
+    bool on_first_use = runtime->watched && comgr_watch(runtime);
+    lock();
+    if (binary->edition == 0)
+        serve_binary(binary, &gpus, on_first_use);
+    serve_bundle(binary, 0); /* another thread that is serving it may not have come to this yet */
+    unlock();
 }
 
 /* Return the bundle for the binary's first wrapper. NULL if memory runs out. */
@@ -73,7 +82,7 @@ static void **register_wrapper(const struct wrapper *wrapper, const void *caller
     if (bundle)
         return hand_over(bundle);
 
-    struct runtime runtime = runtime_of(&module, split);
+    struct runtime runtime = find_runtime(&module, split);
     if (!runtime.register_bundle) {
         report("%s: no HIP runtime is loaded", name_of(&module));
         return NULL;

@@ -1,10 +1,8 @@
 #include "registry.h"
 
-#include "comgr.h"
 #include "lock.h"
 #include "report.h"
 #include "serve.h"
-#include "traits.h"
 
 static struct binary *binaries; /* the newest first */
 
@@ -44,25 +42,13 @@ void registry_add(struct binary *binary) {
     unlock();
 }
 
-void registry_serve_now(struct binary *binary, const struct gpus *gpus) {
-    bool on_first_use = binary->runtime.watched && comgr_watch(&binary->runtime);
-    lock();
-    if (binary->edition == 0)
-        serve_binary(binary, gpus, on_first_use);
-    serve_bundle(binary, 0); /* the other thread may not have come to it yet */
-    unlock();
-}
-
-void registry_serve(const struct gpus *gpus, bool past_comgr) {
+void registry_for_each(binary_visitor *visit, const void *data) {
     lock();
     for (struct binary *binary = binaries, *next; binary; binary = next) {
         binary->users++; /* so that it stays in the list while we are without the lock */
-        if (binary->runtime.watched && (past_comgr || !traits_is_tested(binary->runtime.version))) {
-            unlock();
-            bool on_first_use = comgr_watch(&binary->runtime);
-            lock();
-            serve_binary(binary, gpus, on_first_use);
-        }
+        unlock();
+        visit(binary, data);
+        lock();
         next = binary->next;
         drop_user(binary);
     }

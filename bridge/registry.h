@@ -9,11 +9,9 @@ struct bundle *registry_extend(const struct module *module, const struct wrapper
 /* Add a binary that has its first bundle. */
 void registry_add(struct binary *binary);
 
-/* Serve one binary that cannot wait, unless it has been served meanwhile. */
-void registry_serve_now(struct binary *binary, const struct gpus *gpus);
-/* Serve every binary that waits for its runtime to start. Until it is `past_comgr`, serve only
- * those whose runtime we know too little of to let them wait. */
-void registry_serve(const struct gpus *gpus, bool past_comgr);
+/* Call `visit` for each binary, without the lock. The binary is not freed during that call. */
+typedef void binary_visitor(struct binary *binary, const void *data);
+void registry_for_each(binary_visitor *visit, const void *data);
 
 /* Replace a stub by the code that `serve` finds for it. False if there is none. */
 typedef const struct blob *serve_function(struct binary *binary, size_t place, size_t gpu);

@@ -1,4 +1,4 @@
-/* The HIP runtime that a binary is bound to. */
+/* A HIP runtime, and the record by which a binary registers its device code with one. */
 #pragma once
 
 #include "module.h"
@@ -21,6 +21,3 @@ struct runtime {
     bool has_loader;  /* it reads archives by itself */
     bool watched;     /* we hear its calls to HSA, so code can wait until it starts */
 };
-
-/* Unless the binary is `split`, only `register_bundle` is set, and the runtime is left alone. */
-struct runtime runtime_of(const struct module *binary, bool split);

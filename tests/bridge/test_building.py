@@ -2,6 +2,8 @@
 
 import re
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -23,6 +25,16 @@ def test_it_uses_no_signal_handler_and_never_ends_the_program(rig):
     names = set(re.findall(r" (\w+)@", imports))
     assert "mmap" in names
     assert not names & {"signal", "sigaction", "abort", "exit", "pthread_create"}
+
+
+def test_no_files_depend_on_each_other_in_a_circle():
+    """A source file and its header count as one. The sorter raises at a circle, and names it."""
+    includes = defaultdict(set)
+    for path in (ROOT / "bridge").glob("*.[ch]"):
+        headers = re.findall(r'^#include "(\w+)\.h"', path.read_text(), re.M)
+        includes[path.stem] |= set(headers) - {path.stem}
+    order = list(TopologicalSorter(includes).static_order())
+    assert order.index("registry") < order.index("comgr") < order.index("register")
 
 
 def test_install_honours_the_usual_settings(tmp_path):

@@ -1,4 +1,4 @@
-#include "runtime.h"
+#include "binding.h"
 
 #include "hsa.h"
 #include "lock.h"
@@ -40,7 +40,7 @@ static void examine(struct runtime *runtime) {
     unlock();
 }
 
-struct runtime runtime_of(const struct module *binary, bool split) {
+struct runtime find_runtime(const struct module *binary, bool split) {
     struct runtime runtime = {.register_bundle =
                                   scope_find(binary, "__hipRegisterFatBinary", UNREGISTER)};
     if (!split || !runtime.register_bundle)
