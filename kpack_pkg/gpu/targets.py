@@ -80,15 +80,24 @@ def sort_names(names: Iterable[object]) -> tuple[str, ...]:
     return tuple(sorted(set(map(str, names)), key=natural_key))
 
 
-def parse_processors(text: str) -> tuple[str, ...]:
-    """Read a list of targets as packagers write it, and return its processors."""
-    processors = []
+def parse_targets(text: str) -> list[Target]:
+    """Read a list of targets as people write it, in any case and with any separators."""
+    targets = []
     for word in split_names(text):
-        if word == "amdgcnspirv":  # SPIR-V gets no package
+        if word == "amdgcnspirv":  # SPIR-V is for no GPU in particular
             continue
+        # File names and Tensile spell gfx90a:xnack- as gfx90a-xnack-, and gfx90a:sramecc+:xnack-
+        # as gfx90a-sramecc+-xnack-.
+        with_colons = re.sub(r"[-_](?=xnack|sramecc)", ":", word)
         try:
-            # File names and Tensile spell gfx90a:xnack- as gfx90a-xnack-.
-            processors.append(Target.parse(re.sub("-(?=xnack|sramecc)", ":", word)).processor)
-        except FormatError as error:
-            raise UsageError(str(error)) from None
-    return sort_names(processors)
+            targets.append(Target.parse(with_colons))
+        except FormatError:
+            raise UsageError(
+                f"{word!r} is not a GPU target such as gfx1100 or gfx90a:xnack-"
+            ) from None
+    return targets
+
+
+def parse_processors(text: str) -> tuple[str, ...]:
+    """Read a list of targets as `parse_targets` does, and return its processors."""
+    return sort_names(target.processor for target in parse_targets(text))

@@ -44,9 +44,13 @@ MUTANTS = [
     *mutants(
         "device_code/kept_for_gpus",
         [PRUNE],
-        siblings=("{*self._generics_of(name), *siblings_of(name)}", "self._generics_of(name)"),
-        generic_first=("name: own | {target for", "name: own & {target for"),
-        links=("opened = [place for own in names for place in links.get(own, ())]", "opened = []"),
+        links=("pending += links[name]", "pass"),
+    ),
+    *mutants(
+        "gpu/choice",
+        [PRUNE],
+        siblings=("{name, *its_generics, *siblings_of(name)}", "{name, *its_generics}"),
+        generic_first=("[name, *its_generics] if is_fat else [name]", "[name]"),
     ),
     *mutants(
         "fs/replace_installed",

@@ -14,13 +14,13 @@ from kpack_pkg.commands.prune.bundles import Pruner
 from kpack_pkg.commands.prune.inputs import Input
 from kpack_pkg.commands.prune.outcome import KeptWhole, PrunedFile, PruneOutcome
 from kpack_pkg.commands.prune.survey import EXCLUDE_CURE, Findings, Prunable
-from kpack_pkg.device_code.gpu_option import chosen_processors
 from kpack_pkg.device_code.kept_for_gpus import Needs, refuse_unserved
 from kpack_pkg.device_code.stripping import kept_whole_note
 from kpack_pkg.fs.locks import locked
 from kpack_pkg.fs.metadata import copy_metadata
 from kpack_pkg.fs.replace_installed import Replacements, require_writable
 from kpack_pkg.gpu.groups import parse_generics
+from kpack_pkg.gpu.option import parse_gpu_processors
 from kpack_pkg.settings import Settings
 
 
@@ -38,7 +38,7 @@ def prune(
     if settings.device_debug == "split":
         raise UsageError("prune writes no archive, so --device-debug is keep or drop")
     log = WarningLog(reporter)
-    processors = chosen_processors(settings, log)
+    processors = parse_gpu_processors(settings.gpu, log)
     for path in paths:
         with blame(path):
             if not stat.S_ISDIR(mode := os.stat(path).st_mode) and not stat.S_ISREG(mode):

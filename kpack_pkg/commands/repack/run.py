@@ -18,12 +18,12 @@ from kpack_pkg.commands.repack.contents import (
     move_loose_files,
     new_packages,
 )
-from kpack_pkg.device_code.gpu_option import chosen_processors
 from kpack_pkg.device_code.kept_for_gpus import refuse_unserved
 from kpack_pkg.fs.locks import locked
 from kpack_pkg.fs.scratch import scratch_folder, writing_in
 from kpack_pkg.fs.transaction import session
 from kpack_pkg.gpu.groups import Grouping, parse_groups
+from kpack_pkg.gpu.option import parse_gpu_processors
 from kpack_pkg.install_check.check import check_set
 from kpack_pkg.package_files.detect import package_kind
 from kpack_pkg.package_files.roles import host_of, offers_a_choice
@@ -116,7 +116,7 @@ def _published(item: Repacked, output: str) -> Repacked:
 class _Run:
     def __init__(self, settings: Settings, log: WarningLog) -> None:
         self.settings, self.log = settings, log
-        self.processors = chosen_processors(settings, log)
+        self.processors = parse_gpu_processors(settings.gpu, log)
         self.repacked: list[Repacked] = []
         self.skipped: list[LeftOut] = []
         self.also_needed: dict[str, None] = {}
