@@ -10,19 +10,23 @@ from kpack_pkg import PackedKernelArchive
 from kpack_pkg.package_build.debhelper.settings_file import read_settings
 from kpack_pkg.settings import Settings
 from tests.support import forge, hip, oracle
-from tests.support.debian import Source, inside
+from tests.support.debian import Deb, Source, inside
+from tests.support.rpm import Rpm
 from tests.support.stage import assert_runs_offloaded
 from tests.support.tools import ROOT, kpack
 
-FIRST, SECOND = (ROOT / f"test_assets/prebuilt/release-{number}" for number in (1, 2))
+PREBUILT = ROOT / "test_assets/prebuilt"
+RELEASES = {number: PREBUILT / f"release-{number}" for number in "123"}
+FIRST, SECOND, THIRD = RELEASES.values()
 LIBRARY = "lib/libwork.so.1"
 GPUS = ["gfx90a:xnack-", "gfx90a:xnack+", "gfx1100", "gfx1101"]
+BUILT_FOR = ["gfx906", "gfx1030", "gfx1100"]  # the processors of the stored packages
 
 
-@pytest.fixture(params=["1 zstd", "1 none", "2 zstd", "2 none"])
+@pytest.fixture(params=["1 zstd", "1 none", "2 zstd", "2 none", "3 zstd", "3 none"])
 def old(request, stage):
     number, scheme = request.param.split()
-    stage.release = release = FIRST if number == "1" else SECOND
+    stage.release = release = RELEASES[number]
     stage.code = json.loads((release / "code.json").read_text())  # per wrapper: target -> SHA-256
     stage.put(LIBRARY, release / "libwork.so.1")
     shutil.copytree(release / scheme, stage.tree / "lib/kpack")
@@ -43,7 +47,7 @@ def test_it_verifies_runs_and_extracts(old, build):
     said = kpack("verify", "--complete", old.tree).stderr
     assert ("do not record their processors" in said) == (old.release == FIRST)
     assert "gfx11-generic" in kpack("scan", old.tree).stdout
-    assert_runs_offloaded(build, old.tree / LIBRARY, bridged=old.release == SECOND)
+    assert_runs_offloaded(build, old.tree / LIBRARY, bridged=old.release != FIRST)
     archive, key = old.tree / "lib/kpack/pkg_gfx1100.kpack", f"{LIBRARY}#1"
     kpack("extract", archive, key, "gfx1100", "-o", old.folder / "code")
     code = (old.folder / "code").read_bytes()
@@ -54,16 +58,22 @@ def test_it_verifies_runs_and_extracts(old, build):
 @pytest.mark.parametrize(
     ("edit", "words"),
     [
-        (lambda toc: toc.update({f"{LIBRARY}#2": toc[f"{LIBRARY}#0"]}), "has no wrapper"),
-        (lambda toc: toc.pop(f"{LIBRARY}#1"), "damaged"),
-        (lambda toc: toc.update({f"{LIBRARY}#1": toc[f"{LIBRARY}#0"]}), "damaged"),
+        (
+            lambda toc: toc.update({f"{LIBRARY}#2": toc[f"{LIBRARY}#0"]}),
+            "#2, for which the binary has",
+        ),
+        (lambda toc: toc.pop(f"{LIBRARY}#1"), f"hides the code of {LIBRARY}#1"),
+        (
+            lambda toc: toc.update({f"{LIBRARY}#1": toc[f"{LIBRARY}#0"]}),
+            "does not name each of its code",
+        ),
     ],
     ids=["surplus key", "missing key", "wrong ordinal"],
 )
 def test_it_is_verified_as_far_as_it_can_be(old, edit, words):
     forge.edit_toc(old.tree / "lib/kpack/pkg_gfx1100.kpack", lambda table: edit(table["toc"]))
-    said = kpack("verify", old.tree, status=1).stdout
-    assert words in said or "hides the code" in said
+    (problem,) = kpack("verify", old.tree, status=1).stdout.splitlines()
+    assert words in problem
 
 
 def test_a_later_run_keeps_its_code(old):
@@ -101,17 +111,65 @@ def test_their_settings_files():
         archive_dir="/opt/work/${DEB_HOST_MULTIARCH}/kpack",
         generic=("gfx1399=none",),
     )
+    assert read_settings(str(THIRD / "libwork1.kpack")) == Settings(
+        bridge="no",
+        runtime_depends="none",
+        selectors=True,
+        group=("gfx11xx cdna=gfx908,gfx90a",),
+        device_debug="drop",
+        shard_may_lack=("libexec/tests",),
+    )
 
 
-@pytest.mark.parametrize("kind", ["deb", "rpm"])
-def test_its_packages_verify(kind):
-    packages = sorted(SECOND.glob(f"packages/*work*.{kind}"))
-    assert len(packages) == 5
-    assert "ok: 1 offloaded" in kpack("verify", *packages).stdout
+@pytest.mark.parametrize(
+    ("pattern", "archives", "processors"),
+    [
+        ("release-2/packages/libwork*.deb", 3, BUILT_FOR),
+        ("release-2/packages/work*.rpm", 3, BUILT_FOR),
+        ("release-3/packages/libwork*.deb", 6, BUILT_FOR),
+        ("release-3/packages/work*.rpm", 3, BUILT_FOR),
+        ("release-3/repacked/*.deb", 6, BUILT_FOR),
+        ("release-3/repacked/*.rpm", 6, BUILT_FOR),
+        ("release-3/repacked-gfx1100/*.deb", 2, ["gfx1100"]),
+        ("release-3/repacked-gfx1100/*.rpm", 2, ["gfx1100"]),
+    ],
+)
+def test_its_packages_verify_and_hold_their_code(tmp_path, pattern, archives, processors):
+    packages = sorted(PREBUILT.glob(pattern))
+    said = kpack("verify", *packages).stdout
+    assert f"ok: 1 offloaded binary, 1 wrapper, {archives} code objects in {archives} arch" in said
+
+    for package in packages:
+        (Deb if package.suffix == ".deb" else Rpm)(package).unpack(tmp_path)
+    (library,) = tmp_path.rglob("libwork.so.1")
+    key = f"{library.relative_to(tmp_path)}#0"
+    release = packages[0].parents[1]
+    (compiled,) = json.loads((release / "packages/code.json").read_text())
+    stripped = compiled  # the code in the packages of release 2 had no debug information
+    if release == THIRD:
+        (stripped,) = json.loads((THIRD / "packages/stripped-code.json").read_text())
+    for processor in processors:
+        paths = sorted(tmp_path.rglob(f"*_{processor}.kpack*"))
+        assert len(paths) == archives // len(processors)
+        for path in paths:
+            code = PackedKernelArchive.read(path).get_kernel(key, processor)
+            digests = compiled if path.suffix == ".debug" else stripped
+            assert hashlib.sha256(code).hexdigest() == digests[processor]
+
+
+def test_what_it_pruned_keeps_its_code_when_pruned_again(stage):
+    pruned = stage.put(LIBRARY, THIRD / "pruned/libwork.so.1")
+    kpack("prune", stage.tree, "--gpu", "gfx1100")
+    assert pruned.read_bytes() == (THIRD / "pruned/libwork.so.1").read_bytes()
+    expected = json.loads((THIRD / "code.json").read_text())
+    kept = [oracle.best(objects, "gfx1100") for objects in oracle.fat_code(pruned)]
+    assert [hashlib.sha256(code).hexdigest() for code in kept] == [
+        oracle.best(digests, "gfx1100") for digests in expected
+    ]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("release", [FIRST, SECOND], ids=["1", "2"])
+@pytest.mark.parametrize("release", RELEASES.values(), ids=list(RELEASES))
 def test_its_stanzas_are_up_to_date_and_build(tmp_path, installed, build, release):
     source = Source(tmp_path, installed, build.link(None, "lib"))
     control = source.folder / "debian/control"
