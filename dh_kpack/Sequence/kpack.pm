@@ -11,9 +11,4 @@ insert_after('dh_builddeb', 'dh_kpack_builddeb');
 # Tells dh_kpack that the two later commands will run.
 $ENV{DH_KPACK_SEQUENCE} = 1;
 
-# Once the archives exist, this folder has a dpkg-deb that spares them a second, slow compression.
-require Cwd;
-my $folder = Cwd::getcwd() . '/debian/.debhelper/kpack-bin';
-$ENV{PATH} = "$folder:$ENV{PATH}" if $folder !~ /:/ and index($ENV{PATH}, "$folder:") < 0;
-
 1;

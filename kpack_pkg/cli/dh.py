@@ -10,7 +10,6 @@ from kpack_pkg.cli.console import Console
 from kpack_pkg.cli.offload import print_outcome
 from kpack_pkg.cli.parser import Parser
 from kpack_pkg.package_build.debhelper import dh_kpack_builddeb, dh_kpack_restore
-from kpack_pkg.package_build.debhelper.compression import offer_dpkg_deb
 from kpack_pkg.package_build.debhelper.dh_kpack import split_packages
 from kpack_pkg.package_build.debhelper.last_check import check_build
 from kpack_pkg.package_build.debhelper.settings_file import expanded, read_settings, with_words
@@ -24,7 +23,7 @@ _PROGRAMS = {"split": "dh_kpack", "restore": "dh_kpack_restore", "builddeb": "dh
 def configure(parser: Parser) -> None:
     parser.prog, parser.usage = "dh_kpack", "see dh_kpack(1)"
     parser.add_argument("step", choices=_PROGRAMS)
-    for name in ("--package", "--settings-file", "--buildable"):
+    for name in ("--package", "--settings-file", "--buildable", "--dpkg-deb-option"):
         parser.add_argument(name, action="append", default=[])
     for name in ("--dry-run", "--sequence", "--quiet"):
         parser.add_argument(name, action="store_true")
@@ -57,10 +56,9 @@ def run(args: argparse.Namespace, console: Console) -> int:
     elif args.step == "restore":
         dh_kpack_restore.require_split(build)
         dh_kpack_restore.restore(build)
-        offer_dpkg_deb(build)
     else:
         dh_kpack_builddeb.discard_unwanted(build, console)
-        dh_kpack_builddeb.build_packages(build, args.jobs, console)
+        dh_kpack_builddeb.build_packages(build, args.jobs, console, args.dpkg_deb_option)
         check_build(build, console)
     return 0
 

@@ -31,18 +31,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    if args.all:
-        wrong = args.arch or (args.binary and args.target)
-    else:
-        wrong = args.arch is None or args.target
-    if wrong:
-        raise UsageError("give either BINARY and ARCH, or --all with at most one target")
+    if args.all and args.binary:
+        raise UsageError("--all takes no BINARY or ARCH; choose a target with --target")
+    if not args.all and (args.arch is None or args.target):
+        raise UsageError("give either BINARY and ARCH, or --all")
     settings = output.Output.of(args)
     with blame(args.archive):
         region = open_region(args.archive)
         archive = Archive(region)
         if args.all:
-            rows = _of_target(archive, args.target or args.binary)
+            rows = _of_target(archive, args.target)
         else:
             rows = [archive.find(args.binary, args.arch)]
 

@@ -16,7 +16,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
     for name, row in rows_of(FrontEnd.DEBIAN).items():
         option = option_name(name)
         if row.is_switch:
-            print(f"{option}:s no-{option}|no{option}")
+            print(f"{option}:s no-{option}")
         elif name != "exclude":  # Dh_Lib reads that one
             print(f"{option}=s")
     return 0

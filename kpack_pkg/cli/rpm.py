@@ -22,7 +22,7 @@ def configure(parser: Parser) -> None:
         step.add_argument("--macro", action="append", required=True, help=argparse.SUPPRESS)
         step.add_argument("-n", dest="host", default="", metavar="HOST")
     steps.choices["check"].add_argument("packages", nargs="*")
-    steps.choices["check"].add_argument("--partial", action="store_true")
+    steps.choices["check"].add_argument("--partial", metavar="NOTES")
     steps.choices["packages"].add_argument("-g", dest="with_generic", action="store_true")
     offload = steps.choices["offload"]
     offload.add_argument("--again", action="store_true", help=argparse.SUPPRESS)
@@ -41,9 +41,12 @@ def run(args: argparse.Namespace, console: Console) -> int:
         kpack_offload.restore(spec)
         write_manifests(spec, are_final=True)
     elif args.step == "check":
-        from kpack_pkg.package_build.rpmbuild.last_check import check_packages
+        from kpack_pkg.package_build.rpmbuild.last_check import check_one_package, check_packages
 
-        check_packages(spec, args.packages, args.partial, console)
+        if args.partial:
+            check_one_package(spec, args.packages, args.partial, console)
+        else:
+            check_packages(spec, args.packages, console)
     else:
         print("\n".join(declare(spec, args.step, getattr(args, "with_generic", False))))
     return 0

@@ -80,6 +80,7 @@ def test_all_with_settings_from_the_environment(archive, monkeypatch):
         (["-o", "{what}"], 2),
         (["-d", "{env:NOT_SET_ANYWHERE}"], 2),
         (["-o{"], 2),
+        (["gfx90a"], 2),
         (["-o", "same"], 1),
     ],
 )

@@ -77,7 +77,7 @@ def test_dh_kpack_takes_each_spelling(tmp_path):
     (tmp_path / "kpack-pkg").write_text('#!/bin/sh\n[ $1 = getopt ] && cat getopt || echo "$@"\n')
     (tmp_path / "kpack-pkg").chmod(0o755)
     (tmp_path / "debian").symlink_to(ROOT / "examples/shards/debian")
-    words = "--bridge auto --selectors --noloose-files --no-drop-spirv --skip-empty --level 3 -Xa"
+    words = "--bridge auto --selectors --no-loose-files --no-drop-spirv --skip-empty --level 3 -Xa"
     said = run("perl", "-I.", "./dh_kpack", *words.split(), cwd=tmp_path).stdout.split()
     assert parsed(FrontEnd.DEBIAN, *said[2:]) == Settings(
         selectors=True, loose_files=False, skip_empty=True, level=3, exclude=("a",)

@@ -27,12 +27,19 @@ def compressor(deb):
     return run("ar", "t", deb.path).stdout.split()[-1].rpartition(".")[2]
 
 
+def documented_override():
+    """The lines that docs/debian.md gives for a quick compression of declared packages."""
+    page = (ROOT / "docs/debian.md").read_text()
+    return re.search(r"override_dh_builddeb-arch:\n(\t.*\n)+", page)[0].replace("foo", "work")
+
+
 def deb_source(folder, installed, build, version="1", declared=False):
     source = debian.Source(folder, installed, fat_library(build, version), f"1:{version}-1")
     source.edit("Test.", "Test. (Closes: #123456)", "debian/changelog")
     source.write("debian/libwork1.kpack", f"Group: {GROUP}\n")
     if declared:
         source.declare(" ".join(TARGETS))
+        source.rules(documented_override())
     return source
 
 
@@ -122,7 +129,7 @@ def test_rebuilds_are_reproducible_and_follow_the_switches(debs, build, tmp_path
     option, check = ("noautodbgsym", assert_stripped_code)
     if version == "2":
         option, check = ("nostrip", oracle.assert_same_code)
-    source.rules("override_dh_builddeb:\n\tdh_builddeb -- -Z xz -z1")
+    source.rules("override_dh_kpack_builddeb:\n\tdh_kpack_builddeb -- -Z xz -z1")
     built, roots = rebuild(DEB_BUILD_OPTIONS=option)
     check(fat, debian.LIBRARY, *roots)
     assert not [name for name in source.dbgsym if name != "libwork1-dbgsym"]
@@ -134,7 +141,6 @@ def test_what_is_not_compressed_yet_still_is(source, cause):
     if cause == "none":
         source.write("debian/libwork1.kpack", "Compression: none\n")
     else:
-        source.declare()
         source.ship(f"{debian.KERNELS}/table_gfx90a.dat", b"for gfx90a")
     built = source.build()
     found = [compressor(built[f"libwork1-{gpu}"]) for gpu in ("gfx90a", "gfx1100")]

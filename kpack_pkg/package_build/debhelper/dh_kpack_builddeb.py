@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from kpack_pkg.base import programs
@@ -90,12 +90,18 @@ def _is_undeclared(path: str) -> bool:
     return programs.output("dpkg-deb", "--field", path, "Auto-Built-Package").strip() == "kpack"
 
 
-def build_packages(build: Build, jobs: int, reporter: Reporter) -> None:
-    """Make undeclared packages as dbgsym ones are made, and declared ones again if they must."""
+def build_packages(
+    build: Build, jobs: int, reporter: Reporter, packager_options: Sequence[str] = ()
+) -> None:
+    """Make undeclared packages as dbgsym ones are made, and declared ones again if they must.
+
+    `packager_options` are for dpkg-deb, and take the place of our choice of compression.
+    """
     commands = []
     for record in workspace.load_records(build.trees):
         for root, target in _prepared(build, record):
-            options = compression.options_for(record, root, _built_file(build, record.host))
+            model = _built_file(build, record.host)
+            options = packager_options or compression.dpkg_deb_options(record.packages, root, model)
             commands.append(["dpkg-deb", "--root-owner-group", *options, "--build", root, target])
     for said in thread_map(lambda command: programs.output(*command), commands, jobs):
         reporter.note(said.strip().removeprefix("dpkg-deb: "))

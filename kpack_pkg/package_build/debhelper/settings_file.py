@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -128,12 +127,12 @@ def read_settings(path: str | None) -> Settings:
     if path is None:
         return Settings.of(FrontEnd.DEBIAN)
     with blame(path):
-        data = open_region(path).read()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         try:
-            return parse_settings(data.decode("utf-16" if wide else "utf-8-sig", "surrogateescape"))
-        except UnicodeError:
-            raise KpackError("it is not valid text; save it as UTF-8") from None
+            text = open_region(path).read().decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise FormatError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+        return parse_settings(text)
 
 
 def settings_of(control: Control, host: str) -> Settings:

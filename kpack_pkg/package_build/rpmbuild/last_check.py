@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from kpack_pkg.base.errors import KpackError
 from kpack_pkg.base.reporter import Reporter
@@ -28,21 +29,47 @@ _CURES = {
 }
 
 
-def check_packages(spec: Spec, words: Sequence[str], partial: bool, reporter: Reporter) -> None:
-    """Raise on the first fault, and delete the packages so that nobody ships them.
-
-    With `partial`, the build has more packages than these.
-    """
+def check_packages(spec: Spec, words: Sequence[str], reporter: Reporter) -> None:
+    """Check all the packages of a build. If that fails, delete them, so that nobody ships them."""
     paths = list(_rejoined(words))
-    folder = spec.state if os.path.isdir(spec.state) else None
     try:
-        with unpacked(paths, folder=folder, are_fresh=True) as packages:
-            if fault := next(_faults(packages, spec.records(), partial, reporter), None):
-                raise KpackError(fault)
-    except KpackError:
-        for path in filter(os.path.isfile, paths):
-            os.unlink(path)
+        _check(spec, paths, False, reporter)
+    except BaseException:
+        _delete(paths)
         raise
+
+
+def check_one_package(spec: Spec, words: Sequence[str], notes: str, reporter: Reporter) -> None:
+    """Check a package that an old rpm has just written, while others may be yet to come.
+
+    A fault must remove the build's other packages too, and rpm may write several at once.
+    So each call leaves a link to its package in the folder `notes`, before it looks for a fault.
+    """
+    path, failed = os.path.abspath(" ".join(words)), Path(notes, "failed")
+    os.makedirs(notes, exist_ok=True)
+    Path(notes, os.path.basename(path)).symlink_to(path)
+    try:
+        if not failed.exists():
+            _check(spec, [path], True, reporter)
+    except BaseException:
+        if not failed.exists():  # else another call has deleted the package under us
+            failed.touch()
+            raise
+    finally:
+        if failed.exists():
+            _delete(os.readlink(link) for link in Path(notes).iterdir() if link.is_symlink())
+
+
+def _check(spec: Spec, paths: Sequence[str], partial: bool, reporter: Reporter) -> None:
+    folder = spec.state if os.path.isdir(spec.state) else None
+    with unpacked(paths, folder=folder, are_fresh=True) as packages:
+        if fault := next(_faults(packages, spec.records(), partial, reporter), None):
+            raise KpackError(fault)
+
+
+def _delete(paths: Iterable[str]) -> None:
+    for path in paths:
+        Path(path).unlink(missing_ok=True)
 
 
 def _rejoined(words: Sequence[str]) -> Iterator[str]:

@@ -48,13 +48,21 @@ EXPECTED = Settings(
     separator=st.sampled_from([":", ": ", " = ", "=", ":\t", ":\n "]),
     ending=st.sampled_from(["", ",", " ", "  # why", "\n", "\n# note"]),
     newline=st.sampled_from(["\n", "\r\n"]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
 )
 def test_as_people_save_it(tmp_path_factory, case, separator, ending, newline, encoding):
     text = "\n".join(f"{case(key)}{separator}{value}{ending}" for key, value in VALUES.items())
     path = tmp_path_factory.getbasetemp() / "settings"
     path.write_bytes(text.replace("\n", newline).encode(encoding))
     assert read_settings(str(path)) == EXPECTED
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("utf-16", 1), ("latin-1", 2)])
+def test_another_encoding_is_named(tmp_path, encoding, line):
+    path = tmp_path / "settings"
+    path.write_bytes("Level: 3\nExclude: café\n".encode(encoding))
+    with pytest.raises(KpackError, match=f"settings: line {line} is not UTF-8; save the file as"):
+        read_settings(str(path))
 
 
 def test_lists_add_up():

@@ -26,11 +26,21 @@ def test_a_sound_set_builds(project):
     assert set(project.build()) == {"work", "work-gfx-all", "work-gfx90a", "work-gfx1100"}
 
 
-@pytest.mark.parametrize("flags", [(), ("--noclean",)])
-def test_a_fault_of_the_whole_set_fails_the_build(project, flags):
+@pytest.mark.parametrize(("flags", "status"), [((), "fail"), (("--noclean",), 0)])
+def test_a_fault_of_the_whole_set_leaves_no_package(project, flags, status):
+    """With --noclean no step is left that could fail."""
     offload = f"%kpack_offload\nrm %{{buildroot}}/{LIBRARY}\n{DEAF}"
-    assert not project.build(*flags, status="fail", offload=offload, files="")
+    assert not project.build(*flags, status=status, offload=offload, files="")
     assert "code for binaries that no package holds" in project.log
+
+
+@pytest.mark.parametrize("cpus", [1, 4])
+def test_a_fault_of_one_package_removes_the_others_too(project, cpus):
+    project.defines.update(_smp_build_ncpus=cpus, _smp_build_nthreads=cpus)
+    more = "%package tools\nSummary: Tools\n%description tools\nTools.\n"
+    files = f"/{LIBRARY}\n%files tools\n%{{_libdir}}/kpack"
+    assert not project.build("--noclean", status="fail", more=more, files=files)
+    assert "work-tools would take /usr/lib64/kpack/" in project.log
 
 
 def test_a_conditional_that_is_off_by_default(project):

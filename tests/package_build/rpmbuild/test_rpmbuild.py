@@ -178,17 +178,6 @@ def test_another_package_check_runs_as_before(project, hook):
     project.build(f"--define=_build_{hook} false", strict, mode="-ba", status="fail")
 
 
-def test_rpm_that_ignores_the_last_check(project):
-    """Act as rpm 4.14, which has no rpm.ver and drops the status of %_build_pkgcheck_set."""
-    project.fields.update(
-        globals=DECLARED["globals"] + "\n%{lua: rpm.ver = nil}",
-        offload="%kpack_offload\n%global _build_pkgcheck_set :",
-    )
-    assert set(project.build()) == SPLIT
-    assert "work" not in project.build(status="fail", files="%{_libdir}/*")
-    assert "work would take /usr/lib64/kpack/" in project.log
-
-
 def test_rpmlint_finds_no_new_error(project):
     project.defines["_rpmformat"] = "4"  # Debian's rpmlint cannot read the format of rpm 6
 
