@@ -28,6 +28,7 @@ from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.formats.marker import DIGEST_DIGITS, Marker, split_key
 from kpack_pkg.gpu.table import is_generic
 from kpack_pkg.gpu.targets import Target, parse_target, sort_names
+from kpack_pkg.hip.stub import is_stub
 
 _OTHER_BUILD = "it is from another build than the binary"
 
@@ -85,7 +86,20 @@ def inspect(marker: Marker, indexes: Sequence[int], reach: Reach) -> Inspection:
     found = [fault for fault in ownership if fault.is_other_build]
     found = found or list(_lookup_faults(keys, reach, not absent and not faults)) or ownership
     found += _debug_faults(marker, keys, reach)
+    found += _stub_faults(marker, reach)
     return Inspection(list(dict.fromkeys(faults + found)), absent)
+
+
+def _stub_faults(marker: Marker, reach: Reach) -> Iterator[Fault]:
+    """Name the archives that hold stubs, as release 0.2 made them from a pruned binary."""
+    for location, archive in reach.archives.items():
+        rows = archive.binaries.get(marker.kernel_name, ())
+        if pruned := sort_names(row.target for row in rows if is_stub(row.size)):
+            yield Fault(
+                _processor(location),
+                f"{shown(location.path)}: it has stubs in place of the code for "
+                f"{shown(', '.join(pruned))}, as the binary was pruned before it was split",
+            )
 
 
 def _debug_faults(marker: Marker, keys: list[str], reach: Reach) -> Iterator[Fault]:

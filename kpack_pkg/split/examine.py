@@ -16,9 +16,10 @@ from kpack_pkg.formats import ar
 from kpack_pkg.formats.marker import Marker
 from kpack_pkg.fs.region import Region, open_region
 from kpack_pkg.fs.tree import File
+from kpack_pkg.gpu.targets import sort_names
 from kpack_pkg.hip.binary import Binary, State, classify, holds_bundles
 from kpack_pkg.hip.bridge import calls_bridge, can_attach
-from kpack_pkg.hip.fat import foreign_entries, read_fat_code
+from kpack_pkg.hip.fat import foreign_entries, pruned_targets, read_fat_code
 from kpack_pkg.hip.rewrite import plan_repair
 from kpack_pkg.hip.symbols import BundleSymbols, bundle_symbols
 from kpack_pkg.hip.wrappers import FATBIN_SECTION, HIPF_MAGIC, Wrapper
@@ -192,6 +193,12 @@ def _fat(
         if foreign[index] and not objects:
             raise UnsupportedError(f"wrapper {index} has only SPIR-V, and would be left no code")
     warnings = ["its SPIR-V is dropped"] if any(foreign) else []
+    if pruned := pruned_targets(fat.bundles):
+        # An archive with the remains would pass for all of that GPU's code.
+        if partly := sort_names(target for objects in code for target in pruned & objects.keys()):
+            reason = f"it was pruned, and has only a part of its code for {', '.join(partly)}"
+            return Skipped(file, reason, True)
+        warnings.append(f"it was pruned, so it has no code for {', '.join(sort_names(pruned))}")
     if fat.unused:
         warnings.append(
             f"{fat.unused} of its bundles had no wrapper, could never load, and are dropped"

@@ -12,6 +12,7 @@ from kpack_pkg.formats.marker import Marker
 from kpack_pkg.gpu.targets import parse_target, sort_names
 from kpack_pkg.hip.binary import classify
 from kpack_pkg.hip.bridge import calls_bridge
+from kpack_pkg.hip.stub import is_stub
 from kpack_pkg.hip.wrappers import marker_bytes
 
 
@@ -26,6 +27,7 @@ def describe_marker(image: Image, path: str, loader: Loader) -> dict[str, Any]:
     names = sort_names(name for archive in reach.archives.values() for name in archive.targets)
     for gpu in filter(None, map(parse_target, names)):
         location, rows = reach.code(gpu, keys)
+        rows = [row for row in rows if not is_stub(row.size)]
         if location and rows:
             size = sum({row.ordinal: row.size for row in rows}.values())
             resolves.append(
