@@ -10,6 +10,7 @@ from kpack_pkg.base.errors import KpackError, UsageError, shown
 from kpack_pkg.cli.console import Console
 from kpack_pkg.fs.atomic import write_text
 from kpack_pkg.gpu.groups import parse_groups
+from kpack_pkg.gpu.option import expand_names
 from kpack_pkg.gpu.targets import parse_processors
 from kpack_pkg.package_build.debhelper.control_command import declare_hosts, remove_host
 from kpack_pkg.package_files.deb.control import CONTROL, Control
@@ -45,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, console: Console) -> int:
     if args.remove and (not args.package or args.arches or args.group):
         raise UsageError("--remove takes --package, and neither --arches nor --group")
-    processors = parse_processors(" ".join(args.arches or ()))
+    processors = parse_processors(" ".join(expand_names(args.arches or (), console)))
     if args.arches and not processors:
         raise UsageError("the list of targets is empty")
     parse_groups(args.group)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
 
-from kpack_pkg.base.errors import FormatError, UsageError, shown
-from kpack_pkg.base.lists import split_names
+from kpack_pkg.base.errors import shown
 from kpack_pkg.cli.console import Console, print_json, size
 from kpack_pkg.commands.doctor.diagnosis import Status
 from kpack_pkg.commands.doctor.run import Checkup, check_up
-from kpack_pkg.gpu.targets import Target
+from kpack_pkg.gpu.option import parse_gpus
 
 _WORDS = {
     Status.OK: "has its code",
@@ -40,16 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-def _targets(words: Sequence[str]) -> list[Target]:
-    try:
-        names = split_names(" ".join(words)) or [""]
-        return list(dict.fromkeys(map(Target.parse, names)))
-    except FormatError as error:
-        raise UsageError(str(error)) from None
-
-
 def run(args: argparse.Namespace, console: Console) -> int:
-    checkup = check_up(args.paths, _targets(args.gpu) if args.gpu else None, console)
+    checkup = check_up(args.paths, parse_gpus(args.gpu, console) or None, console)
     is_well = all(item.status is Status.OK for item in checkup.results)
     if args.json:
         report = {

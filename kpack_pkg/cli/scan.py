@@ -17,7 +17,7 @@ from kpack_pkg.commands.scan.forecast import LooseFile, loose_files
 from kpack_pkg.commands.scan.report import FileReport, ScanOptions
 from kpack_pkg.commands.scan.run import scan
 from kpack_pkg.fs.atomic import replacing
-from kpack_pkg.gpu.targets import parse_target
+from kpack_pkg.gpu.option import expand_names
 from kpack_pkg.package_files.arguments import opened
 
 _LIMITS = {
@@ -61,7 +61,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    targets = [str(parse_target(name.lower()) or name.lower()) for name in args.target]
+    targets = expand_names(args.target, console)
     limits = {name: getattr(args, name) for name in _LIMITS}
     chosen = ScanOptions(
         args.kernels, targets, args.object, hash_files=args.json, samples=not args.json, **limits

@@ -25,7 +25,7 @@ class Contents(NamedTuple):
         return self._replace(rows=rows, objects=tuple(objects))
 
 
-def plan_archives(code: Mapping[str, Code], generic_of: Mapping[str, str]) -> list[Contents]:
+def plan_archives(code: Mapping[str, Code], generics: Mapping[str, str]) -> list[Contents]:
     """From each key's code objects, the contents of one archive per processor."""
     for key, objects in code.items():
         for target, source in objects.items():
@@ -35,7 +35,7 @@ def plan_archives(code: Mapping[str, Code], generic_of: Mapping[str, str]) -> li
                     f"bytes, past the loader's limit of {limits.OBJECT_BYTES}; "
                     "split its source file"
                 )
-    return [_contents(processor, table) for processor, table in route(code, generic_of).items()]
+    return [_contents(processor, table) for processor, table in route(code, generics).items()]
 
 
 def _contents(processor: str, table: Mapping[str, Code]) -> Contents:

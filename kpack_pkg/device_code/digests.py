@@ -23,9 +23,10 @@ from typing import NamedTuple
 
 from kpack_pkg.base.errors import shown
 from kpack_pkg.device_code.loader import Location, Reach
-from kpack_pkg.device_code.routing import best_match, gpus_told_apart
+from kpack_pkg.device_code.routing import gpus_told_apart
 from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.formats.marker import DIGEST_DIGITS, Marker, split_key
+from kpack_pkg.gpu.choice import best_match
 from kpack_pkg.gpu.table import is_generic
 from kpack_pkg.gpu.targets import Target, parse_target, sort_names
 from kpack_pkg.hip.stub import is_stub

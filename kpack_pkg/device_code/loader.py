@@ -11,6 +11,7 @@ from kpack_pkg.base.errors import KpackError, blame
 from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.formats.marker import DEBUG_ENDING, PLACEHOLDER, Marker
 from kpack_pkg.fs.region import open_region
+from kpack_pkg.gpu.choice import accepted_targets
 from kpack_pkg.gpu.targets import Target, parse_target
 
 
@@ -39,7 +40,7 @@ class Reach(NamedTuple):
 
     def listings(self, gpu: Target) -> list[tuple[Location, str]]:
         """Each listed name that `gpu` accepts, best first. The loader stops at the first."""
-        accepted = gpu.accepted()
+        accepted = accepted_targets(gpu)
         opened = [item for item in self.archives.items() if item[0].name in (None, *accepted)]
         return [
             (location, name)

@@ -23,6 +23,7 @@ from typing import Callable, NamedTuple
 from kpack_pkg.device_code.loose_files import Loose, is_optional
 from kpack_pkg.formats.archive import Row
 from kpack_pkg.formats.marker import split_key
+from kpack_pkg.gpu.choice import Generics, generic_of
 from kpack_pkg.gpu.groups import Grouping, in_family, is_family
 from kpack_pkg.gpu.table import chip_of, members, siblings_of
 from kpack_pkg.gpu.targets import sort_names
@@ -65,7 +66,7 @@ def plan_devices(
     rows: Mapping[str, Sequence[Row]],
     loose: Loose,
     destinations: Mapping[str, str],
-    generic_of: Mapping[str, str],
+    generics: Generics,
     archive_name: Callable[[str], str],
 ) -> dict[str, Device]:
     """`rows` has each processor's archive, and `destinations` is from `place_loose_files`."""
@@ -79,7 +80,7 @@ def plan_devices(
 
     needs: dict[str, dict[str, str]] = {name: {} for name in names}
     for name in names:
-        generic, chip = generic_of.get(name, ""), chip_of(name)
+        generic, chip = generic_of(name, generics) or "", chip_of(name)
         if generic in files:
             needs[name][generic] = files[generic][0]
         elif generic in rows and name not in rows:  # it has no archive to copy that code into
@@ -90,7 +91,7 @@ def plan_devices(
     aliases: dict[str, dict[str, str]] = {name: {} for name in names}
     for link, named, file in sorted(loose.cross_links):
         holder = destinations.get(file)
-        user = next((name for name in (named, generic_of.get(named)) if name in needs), None)
+        user = next((name for name in (named, generic_of(named, generics)) if name in needs), None)
         if holder and not user:
             aliases[holder].setdefault(named, link)
         elif holder and user and user != holder:
@@ -110,7 +111,7 @@ def plan_devices(
             first_user=first_user(name),
             needs=needs[name],
             aliases=aliases[name],
-            borrows=_borrowed(name, generic_of.get(name, ""), rows, files, archive_name),
+            borrows=_borrowed(name, generic_of(name, generics) or "", rows, files, archive_name),
         )
         for name in names
     }

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import struct
 
-from kpack_pkg.gpu.table import BY_FLAG, GENERIC_OF, GPUS, chip_of, is_generic
+from kpack_pkg.gpu.choice import own_processors
+from kpack_pkg.gpu.table import BY_FLAG, GPUS, chip_of, is_generic
 from kpack_pkg.gpu.targets import Target
 
 HEAD_SIZE = 52
@@ -30,9 +31,8 @@ def contradicts(label: Target | None, payload: Target | None) -> bool:
     """Whether an object's own target rules out the one that its container gives it."""
     if label is None or payload is None or label == payload:
         return False
-    base = chip_of(label.processor)
     features = {*label.features, *payload.features}
     both_ways = len({feature[:-1] for feature in features}) < len(features)
-    if base not in GPUS and is_generic(payload.processor):  # we cannot know which it runs
-        return both_ways
-    return both_ways or payload.processor not in (base, GENERIC_OF.get(base))
+    if chip_of(label.processor) not in GPUS and is_generic(payload.processor):
+        return both_ways  # we cannot know which generic it runs
+    return both_ways or not own_processors(label.processor, [payload.processor])

@@ -77,7 +77,8 @@ def accepted_targets(gpu: Target, generics: Generics = NONE_GIVEN) -> list[Targe
     """
     kept_or_dropped = product(*((feature, None) for feature in gpu.features))
     subsets = [tuple(filter(None, features)) for features in kept_or_dropped]
-    processors = filter(None, [gpu.processor, generic_of(gpu.processor, generics)])
+    generic = generic_of(gpu.processor, generics)
+    processors = [gpu.processor, generic] if generic else [gpu.processor]
     return [Target(processor, subset) for processor in processors for subset in subsets]
 
 

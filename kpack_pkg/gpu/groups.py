@@ -34,9 +34,9 @@ def is_family(name: str) -> bool:
 
 def in_family(processor: str, family: str) -> bool:
     """A generic belongs to a family that has all of its processors."""
-    names = gpus.members(processor) if gpus.is_generic(processor) else [gpus.chip_of(processor)]
+    names = gpus.members(processor) if gpus.is_generic(processor) else [processor]
     pattern = "gfx" + family.removeprefix("gfx").replace("x", "[0-9a-f]")
-    return bool(names) and all(re.fullmatch(pattern, name) for name in names)
+    return bool(names) and all(re.fullmatch(pattern, gpus.chip_of(name)) for name in names)
 
 
 def is_group_name(name: str) -> bool:

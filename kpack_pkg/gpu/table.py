@@ -62,7 +62,7 @@ gfx1172          0x5c  gfx11-7-generic  -        yes
 gfx1200          0x48  gfx12-generic    -        yes
 gfx1201          0x4e  gfx12-generic    -        yes
 gfx1250          0x49  gfx12-5-generic  -        yes
-gfx1250-strict   -     -                gfx1250  yes
+gfx1250-strict   0xeb  gfx12-5-generic  gfx1250  yes
 gfx1251          0x5a  gfx12-5-generic  -        yes
 gfx1310          0x50  gfx13-generic    -        yes
 gfx9-generic     0x51  -                -        yes

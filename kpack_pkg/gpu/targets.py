@@ -1,16 +1,14 @@
-"""GPU target names, and the order in which a GPU accepts them."""
+"""The names of processors and targets: their form, their order, and lists of them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
-from itertools import product
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from kpack_pkg.base import limits
 from kpack_pkg.base.errors import FormatError, UsageError
 from kpack_pkg.base.lists import split_names
-from kpack_pkg.gpu.table import GENERIC_OF
 
 # A processor becomes part of file and package names, so the alphabet is strict.
 _PROCESSOR = re.compile(r"gfx[0-9][0-9a-z]{0,15}(?:-[0-9]{1,3})?(?:-generic|-strict)?")
@@ -40,14 +38,6 @@ class Target(NamedTuple):
         ):
             raise FormatError(f"{text!r} is not a GPU target such as gfx1100 or gfx90a:xnack-")
         return cls(processor, tuple(sorted(features)))
-
-    def accepted(self, generic_of: Mapping[str, str] = GENERIC_OF) -> list[Target]:
-        """The targets that a GPU of this name can run, best first."""
-        subsets = [
-            tuple(filter(None, choice)) for choice in product(*((f, "") for f in self.features))
-        ]
-        processors = [self.processor, *filter(None, [generic_of.get(self.processor)])]
-        return [Target(processor, subset) for processor in processors for subset in subsets]
 
 
 def parse_target(text: str) -> Target | None:
@@ -80,21 +70,25 @@ def sort_names(names: Iterable[object]) -> tuple[str, ...]:
     return tuple(sorted(set(map(str, names)), key=natural_key))
 
 
+def usual_spelling(word: str) -> str:
+    """Spell a target as a bundle does, and return any other word as it is.
+
+    File names and Tensile write gfx90a:sramecc+:xnack- as gfx90a-sramecc+-xnack-.
+    """
+    with_colons = re.sub(r"[-_](?=xnack|sramecc)", ":", word)
+    return str(parse_target(with_colons) or word)
+
+
 def parse_targets(text: str) -> list[Target]:
     """Read a list of targets as people write it, in any case and with any separators."""
     targets = []
     for word in split_names(text):
         if word == "amdgcnspirv":  # SPIR-V is for no GPU in particular
             continue
-        # File names and Tensile spell gfx90a:xnack- as gfx90a-xnack-, and gfx90a:sramecc+:xnack-
-        # as gfx90a-sramecc+-xnack-.
-        with_colons = re.sub(r"[-_](?=xnack|sramecc)", ":", word)
-        try:
-            targets.append(Target.parse(with_colons))
-        except FormatError:
-            raise UsageError(
-                f"{word!r} is not a GPU target such as gfx1100 or gfx90a:xnack-"
-            ) from None
+        target = parse_target(usual_spelling(word))
+        if target is None:
+            raise UsageError(f"{word!r} is not a GPU target such as gfx1100 or gfx90a:xnack-")
+        targets.append(target)
     return targets
 
 

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Iterator
 from kpack_pkg.base.errors import shown
 from kpack_pkg.device_code.loose_files import LooseRules, is_optional, library_folder, library_of
 from kpack_pkg.fs.tree import list_tree
-from kpack_pkg.gpu.groups import in_family, is_family
-from kpack_pkg.gpu.table import members, names_for
+from kpack_pkg.gpu.choice import own_file_owners
+from kpack_pkg.gpu.table import members
 from kpack_pkg.gpu.targets import sort_names
 from kpack_pkg.split.earlier_run import device_trees
 from kpack_pkg.split.request import Request
@@ -67,6 +67,5 @@ def _owners(paths: Iterable[str]) -> dict[str, set[str]]:
 
 
 def _is_served(processor: str, owners: Collection[str]) -> bool:
-    names = [*names_for(processor), *members(processor)]
-    families = list(filter(is_family, owners))
-    return any(name in owners or any(in_family(name, f) for f in families) for name in names)
+    """Return whether the processor, or any GPU that runs this generic, has files to open."""
+    return any(own_file_owners(name, owners) for name in [processor, *members(processor)])

@@ -16,7 +16,6 @@ from kpack_pkg.formats.archive import Row
 from kpack_pkg.formats.marker import DIGEST_DIGITS, PLACEHOLDER, Marker, split_key
 from kpack_pkg.fs.tree import File
 from kpack_pkg.gpu.groups import doubts_about_groups
-from kpack_pkg.gpu.table import GENERIC_OF
 from kpack_pkg.gpu.targets import Target, sort_names
 from kpack_pkg.hip.runtime import Verdict
 from kpack_pkg.split.debug_archives import plan_debug_archives, stored_code
@@ -61,8 +60,7 @@ def make_plan(request: Request, survey: Survey) -> Plan:
     for item in survey.fat:
         for index, objects in enumerate(stored_code(request, item)):
             code[f"{item.file.path}#{index}"] = objects
-    generic_of = {**GENERIC_OF, **request.generics}
-    archives = plan_archives(code, generic_of) if survey.fat else []
+    archives = plan_archives(code, request.generics) if survey.fat else []
     rows: dict[str, Sequence[Row]] = {item.processor: item.rows for item in archives}
     debug_archives = plan_debug_archives(survey, archives)
     with_debug = [item.processor for item in debug_archives]
@@ -77,7 +75,7 @@ def make_plan(request: Request, survey: Survey) -> Plan:
     )
     if survey.fat or survey.loose.owners:
         _refuse_hidden_generics(request, code, destinations)
-    devices = plan_devices(rows, every_loose, destinations, generic_of, request.archive_name)
+    devices = plan_devices(rows, every_loose, destinations, request.generics, request.archive_name)
     for name in devices.keys() & with_debug:
         devices[name] = devices[name]._replace(debug_archive=request.debug_name(name))
     attached = _to_attach(request, survey)

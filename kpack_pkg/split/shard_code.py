@@ -10,7 +10,6 @@ from kpack_pkg.base.errors import FormatError, KpackError, blame, shown
 from kpack_pkg.base.parallel import thread_map
 from kpack_pkg.device_code.digests import code_digest, inspect
 from kpack_pkg.device_code.loader import Loader
-from kpack_pkg.device_code.routing import best_match
 from kpack_pkg.device_code.sources import Code, InArchive, Opened, Opener, Source, ToStrip
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.image import Image
@@ -18,6 +17,7 @@ from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.formats.marker import split_key
 from kpack_pkg.fs.region import open_region, sha256
 from kpack_pkg.fs.tree import File, group_links
+from kpack_pkg.gpu.choice import best_match
 from kpack_pkg.gpu.targets import Target
 from kpack_pkg.hip.pairing import (
     DefinedSymbols,

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 
 from kpack_pkg import ElfSurgery, add_kpack_ref_section, rewrite_hipfatbin_magic
 from kpack_pkg.device_code.digests import code_digest
-from kpack_pkg.device_code.routing import best_match, route
+from kpack_pkg.device_code.routing import route
 from kpack_pkg.formats.archive import Blob, Row, row_checksum
+from kpack_pkg.gpu.choice import best_match
 from kpack_pkg.gpu.targets import Target
 from tests.device_code.test_routing import MIXES
 from tests.support import forge, oracle

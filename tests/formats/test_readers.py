@@ -9,6 +9,7 @@ from kpack_pkg.base.errors import UsageError
 from kpack_pkg.formats.bundle import read_bundles
 from kpack_pkg.formats.marker import Marker, split_key
 from kpack_pkg.fs.region import Region, stream_contains
+from kpack_pkg.gpu.choice import accepted_targets
 from kpack_pkg.gpu.targets import Target, parse_processors
 from tests.support import forge, oracle
 from tests.support.tools import ROOT, run
@@ -20,7 +21,7 @@ ENVELOPES = st.none() | st.tuples(st.integers(1, 3), st.sampled_from(["zlib", "z
 
 @given(TARGETS)
 def test_the_order_in_which_a_gpu_accepts_names(gpu):
-    assert list(map(str, Target.parse(gpu).accepted())) == oracle.accepted(gpu)
+    assert list(map(str, accepted_targets(Target.parse(gpu)))) == oracle.accepted(gpu)
 
 
 @given(

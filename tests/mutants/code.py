@@ -107,7 +107,7 @@ MUTANTS = [
     *mutants(
         "device_code/routing",
         [ROUTES],
-        generic_features=("(processor, generic_of.get(processor))", "(processor,)"),
+        generic_features=("(processor, generic_of(processor, generics))", "(processor,)"),
         specific_names=(
             "if wanted != (listed[reached] if reached else {}):",
             "if wanted and not reached:",

@@ -14,7 +14,7 @@ import msgpack
 import zstandard
 from elftools.elf.elffile import ELFFile
 
-# From LLVM's GCNProcessors.td.
+# From LLVM's GCNProcessors.td, but for gfx1250-strict, whose generic is that in ROCr's isa.cpp.
 GENERIC = {
     **dict.fromkeys(["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"], "gfx9-generic"),
     **dict.fromkeys(["gfx942", "gfx950"], "gfx9-4-generic"),
@@ -23,7 +23,7 @@ GENERIC = {
     **{f"gfx{number}": "gfx11-generic" for number in (*range(1100, 1104), *range(1150, 1155))},
     **{f"gfx{number}": "gfx11-7-generic" for number in range(1170, 1173)},
     **dict.fromkeys(["gfx1200", "gfx1201"], "gfx12-generic"),
-    **dict.fromkeys(["gfx1250", "gfx1251"], "gfx12-5-generic"),
+    **dict.fromkeys(["gfx1250", "gfx1250-strict", "gfx1251"], "gfx12-5-generic"),
     "gfx1310": "gfx13-generic",
 }
 GPUS = [

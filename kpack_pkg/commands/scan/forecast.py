@@ -11,7 +11,7 @@ from kpack_pkg.commands.scan.report import FileReport
 from kpack_pkg.commands.scan.totals import totals
 from kpack_pkg.device_code.loose_files import LooseRules
 from kpack_pkg.fs.tree import list_tree
-from kpack_pkg.gpu.table import names_for
+from kpack_pkg.gpu.choice import own_processors
 from kpack_pkg.gpu.targets import sort_names
 
 
@@ -56,7 +56,8 @@ def forecast(reports: Sequence[FileReport], loose: Mapping[str, LooseFile]) -> F
             then[processor] += stored
     everything = sum(now.values())
     shed = {
-        name: everything - sum(then[own] for own in names_for(name)) for name in sort_names(now)
+        name: everything - sum(then[own] for own in own_processors(name, then))
+        for name in sort_names(now)
     }
     whole = sum(report.size for report in others) + sum(file.size for file in loose.values())
     return Forecast(whole, shed)
