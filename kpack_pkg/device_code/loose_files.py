@@ -15,9 +15,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import translate
 from typing import Callable, NamedTuple
 
+from kpack_pkg.fs.file_filter import glob_matcher
 from kpack_pkg.gpu.groups import FAMILY, is_family
 from kpack_pkg.gpu.table import chip_of
 from kpack_pkg.gpu.targets import NUMBER, REAL_PROCESSOR
@@ -36,19 +36,6 @@ _AOTRITON = re.compile(r"(?:^|/)aotriton\.images/([^/]+)/")
 _MIOPEN_LIBRARY = re.compile(r"(?:^|/)(libMIOpenCK[^/]*\.so[.0-9]*)$")
 _ENGINES = re.compile(r"(?:^|/)engines/arch_content/(.+/)[^/]+$", re.S)
 _LINK_HOPS = 40
-
-
-def glob_matcher(globs: Sequence[str]) -> re.Pattern[str]:
-    """Match a path in the tree, or a folder above it, against shell patterns.
-
-    `*` crosses slashes. A pattern with no slash matches a name in any folder.
-    """
-    choices = []
-    for glob in globs:
-        stem = re.sub("/+", "/", glob).removeprefix("./").strip("/")
-        for form in (stem, f"*/{stem}") if "/" not in glob.rstrip("/") else (stem,):
-            choices += [translate(form), translate(f"{form}/*")]
-    return re.compile("|".join(choices) or "(?!)")
 
 
 def _folder_owner(name: str) -> str | None:

@@ -10,9 +10,9 @@ from functools import cached_property
 from kpack_pkg.base.errors import Cures, UsageError, shown
 from kpack_pkg.device_code.loose_files import LooseRules
 from kpack_pkg.formats.marker import DEBUG_ENDING, PLACEHOLDER
+from kpack_pkg.fs.file_filter import FileFilter, pieces
 from kpack_pkg.gpu.groups import Grouping, parse_generics, parse_groups
 from kpack_pkg.settings import Settings
-from kpack_pkg.split.file_filter import FileFilter, pieces
 
 _MAY_BE_UNDER_USR = ("bin/", "sbin/", "lib/", "lib64/")
 _DEBUG_TREE = "-debug"

@@ -15,13 +15,13 @@ from kpack_pkg.device_code.loose_files import find_loose, folders_above, library
 from kpack_pkg.elf.headers import MAGIC as ELF_MAGIC
 from kpack_pkg.elf.image import Image
 from kpack_pkg.fs import tree
+from kpack_pkg.fs.file_filter import pieces
 from kpack_pkg.fs.region import open_region, same_bytes
 from kpack_pkg.hip.exports import lost_exports
 from kpack_pkg.hip.fat import read_fat_code
 from kpack_pkg.hip.wrappers import find_wrappers
 from kpack_pkg.split.earlier_run import own_loader
 from kpack_pkg.split.examine import FatBinary, SplitBinary, examine, summarise
-from kpack_pkg.split.file_filter import pieces
 from kpack_pkg.split.request import Request
 from kpack_pkg.split.shard_code import BuilderCode, Joined, OtherCodeError, unpacked_code
 from kpack_pkg.split.survey import Survey, loose_files

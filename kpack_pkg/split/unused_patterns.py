@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kpack_pkg.device_code.loose_files import glob_matcher, named_in
+from kpack_pkg.device_code.loose_files import named_in
+from kpack_pkg.fs.file_filter import glob_matcher
 from kpack_pkg.split.examine import ElfSummary
 from kpack_pkg.split.request import Request
 

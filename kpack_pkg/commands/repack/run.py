@@ -19,6 +19,7 @@ from kpack_pkg.commands.repack.contents import (
     new_packages,
 )
 from kpack_pkg.device_code.kept_for_gpus import refuse_unserved
+from kpack_pkg.fs.file_filter import FileFilter, pieces
 from kpack_pkg.fs.locks import locked
 from kpack_pkg.fs.scratch import scratch_folder, writing_in
 from kpack_pkg.fs.transaction import session
@@ -29,7 +30,6 @@ from kpack_pkg.package_files.detect import package_kind
 from kpack_pkg.package_files.roles import host_of, offers_a_choice
 from kpack_pkg.package_files.unpack import read_package, unpacked
 from kpack_pkg.settings import Settings
-from kpack_pkg.split.file_filter import FileFilter, pieces
 from kpack_pkg.split.request import Request
 from kpack_pkg.subpackages.plan import HostPlan, plan_host
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from kpack_pkg.base.errors import Cures, KpackError, UsageError, blame
 from kpack_pkg.base.reporter import Reporter, WarningLog
+from kpack_pkg.fs.file_filter import FileFilter, pieces
 from kpack_pkg.fs.transaction import session
 from kpack_pkg.gpu.groups import ALL, Grouping, merge_groups, parse_groups
 from kpack_pkg.package_build.debhelper import dbgsym, stanzas, workspace
@@ -17,7 +18,6 @@ from kpack_pkg.package_build.record import Record
 from kpack_pkg.package_files import names
 from kpack_pkg.package_files.deb.control import CONTROL, Stanza
 from kpack_pkg.settings import Settings
-from kpack_pkg.split.file_filter import FileFilter, pieces
 from kpack_pkg.split.job import Job
 from kpack_pkg.split.outcome import Outcome
 from kpack_pkg.split.request import Request

@@ -10,6 +10,7 @@ from dataclasses import replace
 from kpack_pkg.base.errors import Cures, KpackError, blame
 from kpack_pkg.base.reporter import Reporter, WarningLog
 from kpack_pkg.device_code.loose_files import folders_above, gpu_folders
+from kpack_pkg.fs.file_filter import FileFilter, globs
 from kpack_pkg.fs.transaction import Transaction, session
 from kpack_pkg.fs.tree import list_tree
 from kpack_pkg.gpu.groups import Grouping, parse_groups
@@ -22,7 +23,6 @@ from kpack_pkg.package_build.rpmbuild.spec import Spec
 from kpack_pkg.package_files import names
 from kpack_pkg.package_files.rpm.filelists import Lister
 from kpack_pkg.settings import ROWS, Settings
-from kpack_pkg.split.file_filter import FileFilter, globs
 from kpack_pkg.split.job import Job
 from kpack_pkg.split.outcome import Outcome
 from kpack_pkg.split.request import Request
