@@ -68,7 +68,26 @@ static void seek(const struct search *search, struct text processor, bool in_pla
     }
 }
 
-static void explain_lack(struct words *words, const struct search *search, struct text processor) {
+/* Say what brings back the archive of a binary that lies where its package put it. */
+static void advise_package(struct words *words, const struct marker *marker, const struct gpu *gpu,
+                           struct text processor, struct text named_by_path) {
+    if (marker->host_package.size == 0) {
+        say(words, "install the package %.*s-%.*s%s", SHOW(named_by_path), SHOW(processor),
+            is_present(marker->digests) ? "" : ", if there is one");
+    } else if (marker->host_has_archives) {
+        say(words, "reinstall the package %.*s", SHOW(marker->host_package));
+    } else {
+        /* The host brings this package unless the machine's selection skips it. Installed by name,
+         * it would go again with the next `select`, and no other library's code would come. */
+        say(words,
+            "the code of %.*s-%.*s is not installed; run 'kpack-pkg select' with %.*s "
+            "among the GPUs, or 'kpack-pkg doctor' to find out why",
+            SHOW(marker->host_package), SHOW(processor), SHOW(processor_of(text_of(gpu->name))));
+    }
+}
+
+static void explain_lack(struct words *words, const struct search *search, const struct gpu *gpu,
+                         struct text processor) {
     char cause[128];
     struct sought sought;
     bool in_place = is_in_its_place(search);
@@ -86,14 +105,28 @@ static void explain_lack(struct words *words, const struct search *search, struc
         say(words, "%s cannot be opened: %s", sought.path,
             strerror_r(sought.error, cause, sizeof cause));
     } else if (in_place && sought.package.size > 0) {
-        say(words, "install the package %.*s-%.*s%s", SHOW(sought.package), SHOW(processor),
-            is_present(search->marker->digests) ? "" : ", if there is one");
+        advise_package(words, search->marker, gpu, processor, sought.package);
     } else if (search->absolute_only && sought.relative.size > 0) {
         say(words, "there is no %s, and " RAISED_RIGHTS, sought.path, SHOW(sought.relative));
     } else {
         say(words, "there is no %s; put the archive there%s", sought.path,
             getauxval(AT_SECURE) ? "" : ", or name it in " FIRST_PATHS);
     }
+}
+
+/* Whether the GPU could have run code that a repack dropped. */
+static bool was_left_out(const struct marker *marker, const struct gpu *gpu) {
+    struct text siblings = siblings_of(processor_of(text_of(gpu->name)));
+    struct reader targets = marker->left_out;
+    for (size_t left = read_array(&targets); left > 0; left--) {
+        struct text target = read_text(&targets), processor = processor_of(target);
+        if (is_generic(processor) && !gpu->runs_generic_code)
+            continue;
+        if (rank_of(gpu, target) >= 0 ||
+            (gpu->runs_sibling_code && text_lists(siblings, processor)))
+            return true;
+    }
+    return false;
 }
 
 static void explain(struct words *words, const struct search *search, uint64_t wrapper,
@@ -103,7 +136,12 @@ static void explain(struct words *words, const struct search *search, uint64_t w
         say(words, "; ");
     if (lacking.size > 0) {
         say(words, "for %s, ", gpu->name);
-        explain_lack(words, search, lacking);
+        explain_lack(words, search, gpu, lacking);
+    } else if (was_left_out(search->marker, gpu)) {
+        say(words,
+            "its code for %s was left out by 'kpack-pkg repack --gpu'; install the original "
+            "package, or repack that with this GPU too",
+            gpu->name);
     } else if (choose(search, ANY_WRAPPER, gpu).row) {
         say(words, "not all of it was built for %s", gpu->name);
     } else if (!gpu->runs_generic_code && marker_lists(search->marker, text_of(gpu->generic))) {

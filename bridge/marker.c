@@ -2,13 +2,13 @@
 
 #include "target.h"
 
-static bool are_paths(struct reader paths) {
-    for (size_t left = read_array(&paths); left > 0; left--) {
-        struct text path = read_text(&paths);
-        if (memchr(path.data, '\0', path.size))
+static bool are_texts(struct reader array) {
+    for (size_t left = read_array(&array); left > 0; left--) {
+        struct text text = read_text(&array);
+        if (memchr(text.data, '\0', text.size))
             return false;
     }
-    return !paths.failed;
+    return !array.failed;
 }
 
 static bool are_digests(struct reader digests) {
@@ -18,19 +18,37 @@ static bool are_digests(struct reader digests) {
 }
 
 bool marker_read(struct marker *marker, const void *data, size_t size) {
-    enum { NAME, PATHS, DIGESTS, FIELDS };
-    static const char *const names[FIELDS] = {"kernel_name", "kpack_search_paths", "code_digests"};
+    enum { NAME, PATHS, DIGESTS, LEFT_OUT, HOST_PACKAGE, HOST_HAS_ARCHIVES, FIELDS };
+    static const char *const names[FIELDS] = {"kernel_name",  "kpack_search_paths",
+                                              "code_digests", "left_out",
+                                              "host_package", "host_has_archives"};
     const uint8_t *start = data;
     struct reader map = {start, start + (size < MARKER_LIMIT ? size : MARKER_LIMIT), false};
     struct reader fields[FIELDS];
     read_fields(&map, names, fields, FIELDS);
     struct text name = read_text(&fields[NAME]);
-    if (map.failed || fields[NAME].failed || !are_paths(fields[PATHS]) ||
-        (is_present(fields[DIGESTS]) && !are_digests(fields[DIGESTS]))) {
-        *marker = (struct marker){0, text_of(""), {.failed = true}, {.failed = true}};
+    if (map.failed || fields[NAME].failed || !are_texts(fields[PATHS]) ||
+        (is_present(fields[DIGESTS]) && !are_digests(fields[DIGESTS])) ||
+        (is_present(fields[LEFT_OUT]) && !are_texts(fields[LEFT_OUT]))) {
+        struct reader absent = {.failed = true};
+        *marker = (struct marker){
+            .name = text_of(""),
+            .paths = absent,
+            .digests = absent,
+            .left_out = absent,
+            .host_package = text_of(""),
+        };
         return false;
     }
-    *marker = (struct marker){(size_t)(map.at - start), name, fields[PATHS], fields[DIGESTS]};
+    *marker = (struct marker){
+        .size = (size_t)(map.at - start),
+        .name = name,
+        .paths = fields[PATHS],
+        .digests = fields[DIGESTS],
+        .left_out = fields[LEFT_OUT],
+        .host_package = read_text(&fields[HOST_PACKAGE]),
+        .host_has_archives = is_true(fields[HOST_HAS_ARCHIVES]),
+    };
     return true;
 }
 

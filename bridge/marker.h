@@ -6,12 +6,15 @@
 #define MARKER_LIMIT 65536
 #define PLACEHOLDER "@GFXARCH@"
 
-/* It points into the bytes that it was read from. Both readers are known to be well formed. */
+/* It points into the bytes that it was read from. Its readers are known to be well formed. */
 struct marker {
     size_t size;
     struct text name;
-    struct reader paths;   /* an array of texts */
-    struct reader digests; /* a map from processor to digest; may be absent */
+    struct reader paths;      /* an array of texts */
+    struct reader digests;    /* a map from processor to digest; may be absent */
+    struct reader left_out;   /* an array of the targets that a repack dropped; may be absent */
+    struct text host_package; /* empty outside a package, and up to release 0.2 */
+    bool host_has_archives;   /* it has no device packages */
 };
 
 /* `size` is how much may be read; the marker can end sooner. A bad one is left with no paths. */
@@ -24,5 +27,5 @@ bool marker_accepts(const struct marker *marker, struct text processor, struct t
 bool split_search_path(struct text path, struct text *head, struct text *tail);
 /* Whether it leads to archives with debug information, which few machines have. */
 bool is_debug_path(struct text path);
-/* The package that its archives are named after, or an empty text. */
+/* The NAME of a path that ends in NAME_@GFXARCH@.kpack, or an empty text. */
 struct text package_of(struct text path);

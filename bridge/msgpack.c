@@ -82,6 +82,10 @@ uint64_t read_number(struct reader *reader) {
     return expect(reader, NUMBER);
 }
 
+bool is_true(struct reader field) {
+    return big_endian(&field, 1) == 0xc3;
+}
+
 struct text read_text(struct reader *reader) {
     size_t size = expect(reader, TEXT);
     const uint8_t *data = take(reader, size);

@@ -14,6 +14,8 @@ struct reader {
 };
 
 uint64_t read_number(struct reader *reader);
+/* False for any value but MessagePack's true, and for a field that is absent. */
+bool is_true(struct reader field);
 struct text read_text(struct reader *reader);
 /* These two return how many items or pairs follow, which is less than the bytes left. */
 size_t read_array(struct reader *reader);

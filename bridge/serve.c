@@ -121,6 +121,14 @@ static bool are_same(const struct gpus *one, const struct gpus *other) {
     return same;
 }
 
+/* Looking for Debian's patch takes a while, so we do that only if it could change the code that the
+ * GPU gets, or what its user is told. */
+static bool siblings_matter(const struct marker *marker, const struct gpu *gpu) {
+    struct text processor = processor_of(text_of(gpu->name));
+    bool lost_own_code = is_present(marker->left_out) && !marker_lists(marker, processor);
+    return may_have_sibling(marker, processor) || lost_own_code;
+}
+
 static void take_gpus(struct binary *binary, const struct gpus *gpus, bool on_first_use) {
     binary->edition++;
     binary->gpus = *gpus;
@@ -128,9 +136,8 @@ static void take_gpus(struct binary *binary, const struct gpus *gpus, bool on_fi
     for (size_t i = 0; i < gpus->count; i++) {
         struct gpu *gpu = &binary->gpus.each[i];
         gpu->runs_generic_code = traits_runs_generic_code(binary->runtime.version);
-        gpu->runs_sibling_code =
-            may_have_sibling(&binary->marker, processor_of(text_of(gpu->name))) &&
-            traits_runs_sibling_code(&binary->runtime.module);
+        gpu->runs_sibling_code = siblings_matter(&binary->marker, gpu) &&
+                                 traits_runs_sibling_code(&binary->runtime.module);
         if (!gpu->hidden)
             search_again_if_lacking(binary, ANY_WRAPPER, gpu);
     }

@@ -30,7 +30,7 @@ def orphans(
         host = host_of(device)
         if host is None:
             continue
-        pattern = re.compile(rf"(?:.*/)?{re.escape(host)}_gfx[^/]+\.kpack", re.S)
+        pattern = re.compile(rf"(?:.*/)?{re.escape(host)}(_[^_/]+)?_gfx[^/]+\.kpack", re.S)
         archives = list(filter(pattern.fullmatch, device.listing.files))
         unused = [p for p in archives if os.path.abspath(os.path.join(device.root, p)) not in used]
         if not (unused or _is_tied(device, host)):  # others may have such a name too

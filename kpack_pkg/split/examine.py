@@ -35,6 +35,7 @@ class FatBinary(NamedTuple):
     has_bridge: bool
     can_attach: bool
     warnings: tuple[str, ...]
+    left_out: tuple[str, ...] = ()  # the targets that `Request.only` has taken out of `code`
 
 
 class SplitBinary(NamedTuple):

@@ -25,7 +25,8 @@ def narrow(request: Request, survey: Survey) -> Survey:
             kept = needs.all_targets(objects)
             code.append({target: source for target, source in objects.items() if target in kept})
         if any(code):
-            fat.append(binary._replace(code=tuple(code)))
+            left_out = {str(t) for old, new in zip(binary.code, code) for t in old if t not in new}
+            fat.append(binary._replace(code=tuple(code), left_out=tuple(sorted(left_out))))
         else:
             skipped.append(Skipped(binary.file, "it has no code for any GPU that is kept", True))
     return survey._replace(

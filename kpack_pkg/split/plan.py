@@ -142,7 +142,15 @@ def _marker(binary: FatBinary, request: Request, survey: Survey) -> Marker:
     empty = tuple(index for index, objects in enumerate(binary.code) if not objects)
     processors = sort_names(target.processor for objects in binary.code for target in objects)
     digests = dict.fromkeys(processors, _UNKNOWN_DIGEST)
-    return Marker(tuple(dict.fromkeys(paths)), binary.file.path, empty, digests)
+    return Marker(
+        search_paths=tuple(dict.fromkeys(paths)),
+        kernel_name=binary.file.path,
+        empty_wrappers=empty,
+        digests=digests,
+        host_package=request.name if request.version else "",
+        host_has_archives=bool(request.only),
+        left_out=binary.left_out,
+    )
 
 
 def _refuse_hidden_generics(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -23,6 +24,7 @@ class Request:
     tree: str
     name: str
     settings: Settings = field(default_factory=Settings)
+    version: str = ""  # of a package, with any epoch; its archives then have it in their names
     libdir: str | None = None  # of a package, whose archives go below it by default
     # This and a package's suffix make the root of its device tree. None: use `tree`.
     device_prefix: str | None = None
@@ -30,8 +32,7 @@ class Request:
     device_suffixes: Sequence[str] | None = None
     # As `device_prefix` for debug archives, with what follows the suffix. None: use `tree`.
     debug_trees: tuple[str, str] | None = None
-    # What a debug archive's name has before `.debug`. With a version there, a private copy of a
-    # library never meets the debug archives of a later one.
+    # What rpm wants before `.debug`, to give a debug archive to the right debuginfo package.
     debug_tag: str = ""
     files: FileFilter = field(default_factory=FileFilter)
     grouping: Grouping = field(default_factory=Grouping)
@@ -137,8 +138,13 @@ class Request:
         return self.device_prefix + self.grouping.suffix(processor)
 
     def archive_name(self, processor: str) -> str:
-        """An archive's path within its tree."""
-        return os.path.normpath(f"{self.archive_dir}/{self.name}_{processor}.kpack")
+        """Return an archive's path within its tree.
+
+        AMD's loader checks no digest, so only the version in the name keeps it from the archives
+        that another version of the package has left behind.
+        """
+        stem = f"{self.name}_{_version_tag(self.version)}" if self.version else self.name
+        return os.path.normpath(f"{self.archive_dir}/{stem}_{processor}.kpack")
 
     def archive_path(self, processor: str) -> str:
         return os.path.join(self.device_root(processor), self.archive_name(processor))
@@ -155,6 +161,17 @@ class Request:
     def debug_path(self, processor: str) -> str:
         root = self.debug_root(self.grouping.suffix(processor))
         return os.path.join(root, self.debug_name(processor))
+
+
+def _version_tag(version: str) -> str:
+    """Spell a version for an archive's name: 2:1.0-1.el8_10 becomes e2-1.0-1.el8.10.
+
+    A colon would split the name in ROCM_KPACK_PATH. An underscore would let two packages share a
+    name, and rpm takes it for a dot anyway.
+    """
+    epoch, _, rest = version.partition(":") if ":" in version else ("", "", version)
+    tag = f"e{epoch}-{rest}" if epoch.strip("0") else rest
+    return re.sub(r"[^A-Za-z0-9.+~^-]", ".", tag)
 
 
 def _real_prefix(prefix: str) -> str:

@@ -55,6 +55,53 @@ def test_one_line_says_what_to_install(site, gpus, advice):
         assert site.run(gpus).lines[-2:] == site.loads(gpu, processor)
 
 
+VERSIONED = "../.kpack/my_pkg_1.0-1_@GFXARCH@.kpack"
+
+
+@pytest.mark.parametrize(
+    ("host_has_archives", "advice"),
+    [
+        (
+            False,
+            "the code of my_pkg-gfx11-generic is not installed; run 'kpack-pkg select' with "
+            "gfx1101 among the GPUs, or 'kpack-pkg doctor' to find out why",
+        ),
+        (True, "reinstall the package my_pkg"),
+    ],
+)
+def test_a_marker_that_names_its_package(site, host_has_archives, advice):
+    site.put_in_place()
+    fields = {"host_package": "my_pkg", "host_has_archives": host_has_archives}
+    site.build_for(*BUILT, kpack_search_paths=[VERSIONED], **fields)
+    assert site.run("gfx1101").errors == site.says_at_start(f"for gfx1101, {advice}")
+    site.install("gfx11-generic", path=".kpack/my_pkg_1.0-1_gfx11-generic.kpack")
+    assert site.run("gfx1101").lines == site.loads("gfx1101", "gfx11-generic")
+
+
+@pytest.mark.parametrize(
+    ("gpu", "hip_version", "was_left_out"),
+    [
+        ("gfx90a:xnack-", "7.2", True),
+        ("gfx90a:xnack+", "7.2", False),
+        ("gfx1101", "7.2", True),
+        ("gfx1101", "patched", False),  # that runtime runs no generic code
+        ("gfx1031", "patched", True),
+        ("gfx1031", "7.2", False),
+    ],
+)
+def test_code_that_a_repack_left_out(rig, site, gpu, hip_version, was_left_out):
+    site.build_for("gfx906", left_out=["gfx1030", "gfx11-generic", "gfx90a:xnack-"])
+    site.install("gfx906")
+    runtime = rig.patched_mock() if hip_version == "patched" else rig.mock()
+    words = f"it was not built for {gpu}"
+    if was_left_out:
+        words = (
+            f"its code for {gpu} was left out by 'kpack-pkg repack --gpu'; "
+            "install the original package, or repack that with this GPU too"
+        )
+    assert site.run(gpu, runtime=runtime).errors == site.says_at_start(words)
+
+
 @pytest.mark.parametrize("version", ["7.2", "7.14"], ids=["stubs", "code"])
 def test_beside_a_gpu_with_code_the_line_waits_until_the_other_is_used(rig, site, version):
     site.put_in_place()

@@ -116,7 +116,7 @@ def _request(build: Build, settings: Settings, host: str, own: Own) -> Request:
         host,
         replace(settings, device_debug=device_debug),
         debug_trees=workspace.debug_trees(host),
-        debug_tag="-" + build.version.rpartition(":")[2],
+        version=build.version,
         libdir=f"usr/lib/{build.multiarch}",
         device_prefix=workspace.device_prefix(host, bool(own)),
         device_suffixes=list(own) or None,

@@ -110,6 +110,7 @@ def _request(spec: Spec, settings: Settings, earlier: list[Record]) -> Request:
         root,
         spec.host,
         settings,
+        version=spec.version,
         libdir=spec.macros["_libdir"].strip("/"),
         files=FileFilter(globs(settings.exclude, root), globs(settings.include, root), decided),
         grouping=_grouping(spec, settings),

@@ -179,8 +179,8 @@ def test_a_signal_does_not_cut_a_transaction_short(apt, tmp_path):
 def test_the_doctor_mends_lost_and_damaged_archives(machine, others):
     use_one_gpu(machine, others)
     machine.offer(machine.repository("1"), machine.repository("2"))
-    next(machine.root.rglob("libbase_gfx90a.kpack")).unlink()
-    next(machine.root.rglob("libtop_gfx90a.kpack")).write_bytes(b"KPAK")
+    next(machine.root.rglob("libbase_*_gfx90a.kpack")).unlink()
+    next(machine.root.rglob("libtop_*_gfx90a.kpack")).write_bytes(b"KPAK")
     machine.follow_advice("gfx90a")
     machine.has(["gfx90a"])
 

@@ -49,17 +49,17 @@ def test_from_source_to_debugger(tmp_path, installed, build):
         "",
     ]
     assert device.field("Multi-Arch") == "same"
-    assert f"{LIBDIR}/kpack/libwork1_gfx90a.kpack" in device.files
+    assert f"{LIBDIR}/kpack/libwork1_1.0-1_gfx90a.kpack" in device.files
 
     root = tmp_path / "root"
     for deb in (*debs.values(), *source.dbgsym.values()):
         deb.unpack(root)
     oracle.assert_same_code(source.folder / "libwork.so.1", LIBRARY, root)
     assert oracle.read_marker(oracle.wrappers(root / LIBRARY)[0])["kpack_search_paths"] == [
-        f"../debug/{LIBDIR}/kpack/libwork1_@GFXARCH@.kpack-1.0-1.debug",
-        "kpack/libwork1_@GFXARCH@.kpack",
-        f"/usr/lib/debug/{LIBDIR}/kpack/libwork1_@GFXARCH@.kpack-1.0-1.debug",
-        f"/{LIBDIR}/kpack/libwork1_@GFXARCH@.kpack",
+        f"../debug/{LIBDIR}/kpack/libwork1_1.0-1_@GFXARCH@.kpack.debug",
+        "kpack/libwork1_1.0-1_@GFXARCH@.kpack",
+        f"/usr/lib/debug/{LIBDIR}/kpack/libwork1_1.0-1_@GFXARCH@.kpack.debug",
+        f"/{LIBDIR}/kpack/libwork1_1.0-1_@GFXARCH@.kpack",
     ]
     assert_runs_offloaded(build, root / LIBRARY)
     kpack("verify", root)

@@ -8,7 +8,7 @@ from tests.support.tools import kpack, snapshot
 
 pytestmark = pytest.mark.slow
 
-ARCHIVE = f"{LIBDIR}/kpack/libwork1_gfx90a.kpack"
+ARCHIVE = f"{LIBDIR}/kpack/libwork1_1.0-1_gfx90a.kpack"
 
 
 def after_the_split(source, *commands):

@@ -8,7 +8,7 @@ from tests.support.tools import snapshot
 
 pytestmark = pytest.mark.slow
 
-ARCHIVE = f"debian/libwork1-gfx90a/{LIBDIR}/kpack/libwork1_gfx90a.kpack"
+ARCHIVE = f"debian/libwork1-gfx90a/{LIBDIR}/kpack/libwork1_1.0-1_gfx90a.kpack"
 
 
 @pytest.fixture

@@ -46,7 +46,7 @@ def test_a_binary_is_removed_after_the_split(project):
 def test_an_archive_is_swapped_after_the_split(project, stage, build):
     stage.add(build.link([build.unit("two")], "lib"), LIBRARY)
     stage.offload()
-    swap = f"cp {stage.archive('gfx90a')} %{{buildroot}}/usr/lib64/kpack/work_gfx90a.kpack"
+    swap = f"cp {stage.archive('gfx90a')} %{{buildroot}}/usr/lib64/kpack/work_e3-1.0-1_gfx90a.kpack"
     project.fails("libwork.so.1", "another build", offload=f"%kpack_offload\n{swap}")
 
 

@@ -74,7 +74,7 @@ def test_from_source_to_debugger(any_form, build, code_object, tmp_path):
     assert "work-gfx90a = 3:1.0-1" in rpms["work-gfx-all"].query("--requires")
     assert rpms["work-gfx90a"].query("-l") == [
         f"/{LIBDIR}/kpack",
-        f"/{LIBDIR}/kpack/work_gfx90a.kpack",
+        f"/{LIBDIR}/kpack/work_e3-1.0-1_gfx90a.kpack",
     ]
 
     root = tmp_path / "root"
@@ -116,7 +116,7 @@ def test_a_library_and_its_tests_get_separate_archives(any_form, build, library,
         rpm.unpack(root)
     oracle.assert_same_code(library, LIBRARY, root)
     oracle.assert_same_code(program, "usr/bin/a test", root)
-    assert not oracle.Archive(root / LIBDIR / "kpack/work_gfx90a.kpack").frames
+    assert not oracle.Archive(root / LIBDIR / "kpack/work_e3-1.0-1_gfx90a.kpack").frames
 
 
 def test_loose_files_under_any_name(any_form, code_object, tmp_path):
@@ -135,7 +135,7 @@ def test_loose_files_under_any_name(any_form, code_object, tmp_path):
     )
     manifest = f"{LIBDIR}/kpack-manifests/work.json"
     assert rpms["work"].files == {LIBRARY, f"{KERNELS}/TensileLibrary_fallback.dat", manifest}
-    assert rpms["work-gfx90a"].files == {*moved, f"{LIBDIR}/kpack/work_gfx90a.kpack"}
+    assert rpms["work-gfx90a"].files == {*moved, f"{LIBDIR}/kpack/work_e3-1.0-1_gfx90a.kpack"}
     assert f"/{KERNELS}/gfx90a" in set(rpms["work-gfx90a"].query("-l")) - set(
         rpms["work"].query("-l")
     )
