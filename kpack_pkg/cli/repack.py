@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import argparse
 import os
-import shlex
-from pathlib import PurePath
+import shutil
+from collections.abc import Sequence
 
-from kpack_pkg.base.errors import shown
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, print_outcome_json, print_table, size
+from kpack_pkg.cli.new_packages import print_install_commands
 from kpack_pkg.cli.parser import Parser
-from kpack_pkg.commands.repack.run import RepackOutcome, repack
+from kpack_pkg.commands.repack.run import Repacked, RepackOutcome, repack
+from kpack_pkg.package_files.original import WrittenPackage
 from kpack_pkg.settings import FrontEnd, Settings
 
 
@@ -36,28 +37,52 @@ def run(args: argparse.Namespace, console: Console) -> int:
 
 
 def _print(outcome: RepackOutcome, folder: str) -> None:
-    if not outcome.repacked:
+    if outcome.repacked:
+        _print_sizes(outcome.repacked)
+    else:
         print("nothing to repack")
-        return
-    rows = []
-    for item in outcome.repacked:
-        rows.append((os.path.basename(item.path), item.size, item.installed_size))
-        rows += ((f"  {new.name}", new.size, new.installed_size) for new in item.packages)
-    needed = [new for item in outcome.repacked for new in item.packages if not new.is_debug]
-    for label, own in (("before", outcome.repacked), ("after, without debug packages", needed)):
-        rows.append((label, sum(p.size for p in own), sum(p.installed_size for p in own)))
-    table = [(label, size(download), size(installed)) for label, download, installed in rows]
-    print_table([("", "download", "installed"), *table], "<>>")
-    for ending, manager in (("deb", "apt"), ("rpm", "dnf")):
-        files = [os.path.basename(new.path) for new in needed if new.path.endswith(f".{ending}")]
-        if files:
-            places = (os.path.join(".", PurePath(folder, name)) for name in files)
-            print("to install them, run:", shown(shlex.join([manager, "install", *places])))
-    if any(new.path.endswith(".deb") for new in needed):
-        print("'apt upgrade' will hold back their next official version; use 'apt full-upgrade'.")
+    if outcome.loose_saving:
+        print(
+            "Loose kernel files stay in their package for every GPU. With --gpu, at least "
+            f"{size(outcome.loose_saving)} of them would go."
+        )
+    packages = [new for old in outcome.repacked for new in old.packages if not new.is_debug]
+    print_install_commands([package.path for package in packages], folder)
+    _print_marking_commands(outcome.repacked)
     if outcome.also_needed:
         print(
             f"They also need {' and '.join(outcome.also_needed)}. Unless your distribution offers "
             "the bridge, run 'make deb' or 'make rpm' in the source of kpack-pkg, and add its "
-            "packages from dist/."
+            "package from dist/."
         )
+
+
+def _print_sizes(repacked: Sequence[Repacked]) -> None:
+    def row(label: str, packages: Sequence[Repacked | WrittenPackage]) -> tuple[str, str, str]:
+        download = sum(package.size for package in packages)
+        return label, size(download), size(sum(package.installed_size for package in packages))
+
+    rows = [("", "download", "installed")]
+    for old in repacked:
+        rows.append(row(os.path.basename(old.path), [old]))
+        rows += (row(f"  {new.name}", [new]) for new in old.packages)
+    needed = [new for old in repacked for new in old.packages if not new.is_debug]
+    rows += row("before", repacked), row("after, without debug packages", needed)
+    print_table(rows, "<>>")
+
+
+def _print_marking_commands(repacked: Sequence[Repacked]) -> None:
+    """A package that is installed by its name stays for good, unless it is marked otherwise."""
+    devices = [new for old in repacked for new in old.packages[1:] if not new.is_debug]
+    if not devices:
+        return
+    print("Then let autoremove take the device packages once a new version replaces their host:")
+    is_dnf5 = os.path.realpath(shutil.which("dnf") or "").endswith("dnf5")
+    commands = {
+        ".deb": "apt-mark auto",
+        ".rpm": f"dnf mark {'dependency' if is_dnf5 else 'remove'}",
+    }
+    for ending, command in commands.items():
+        names = [package.name for package in devices if package.path.endswith(ending)]
+        if names:
+            print(f"  {command} {' '.join(dict.fromkeys(names))}")

@@ -39,11 +39,11 @@ def writing_in(folder: str | None) -> Iterator[str]:
 
 
 @contextmanager
-def scratch_folder(parent: str | None = None) -> Iterator[str]:
+def scratch_folder(parent: str | None = None, prefix: str = "kpack-") -> Iterator[str]:
     folder = None
     try:
         with writing_in(parent) as place, _undisturbed():
-            folder = tempfile.mkdtemp(prefix="kpack-", dir=place)
+            folder = tempfile.mkdtemp(prefix=prefix, dir=place)
         yield os.path.realpath(folder)
     finally:
         with _undisturbed():

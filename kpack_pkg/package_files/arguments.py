@@ -46,19 +46,25 @@ class _Labelling(Reporter):
         self._reporter.note(self._label(message))
 
 
+def expand_changes(path: str, with_debug: bool) -> list[str]:
+    """Return the packages that a .changes file lists, or else `path` alone, which must exist."""
+    with blame(path):
+        os.stat(path)
+    if package_kind(path) != "changes":
+        return [path]
+    from kpack_pkg.package_files.deb.read import listed_in  # RPM systems lack python-debian
+
+    return listed_in(path, with_debug)
+
+
 @contextmanager
 def opened(paths: Sequence[str], everything: bool = False) -> Iterator[Inputs]:
     """Without `everything`, packages are opened for the check of a set, with debug packages."""
-    named: list[tuple[int, str]] = []
-    for position, path in enumerate(paths):
-        with blame(path):
-            os.stat(path)
-        if package_kind(path) == "changes":
-            from kpack_pkg.package_files.deb.read import listed_in
-
-            named += ((position, file) for file in listed_in(path, with_debug=not everything))
-        else:
-            named.append((position, path))
+    named = [
+        (position, file)
+        for position, path in enumerate(paths)
+        for file in expand_changes(path, with_debug=not everything)
+    ]
     origins = [position for position, _ in named]
     kinds = {path: kind for _, path in named if (kind := package_kind(path))}
     if not kinds:

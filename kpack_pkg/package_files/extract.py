@@ -70,7 +70,9 @@ class Extractor:
     empty, and `digests` then has the SHA-256 of what it held.
     """
 
-    def __init__(self, root: str, is_wanted: Callable[[str, bytes], bool]) -> None:
+    def __init__(
+        self, root: str, is_wanted: Callable[[str, bytes], bool] = lambda path, head: True
+    ) -> None:
         self._root, self._is_wanted = root, is_wanted
         self._folders = {""}
         self._files: set[str] = set()

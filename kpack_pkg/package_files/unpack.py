@@ -14,6 +14,7 @@ from kpack_pkg.fs.tree import list_tree
 from kpack_pkg.package_files.detect import package_kind
 from kpack_pkg.package_files.extract import Extractor, tar_from
 from kpack_pkg.package_files.manifest import is_manifest
+from kpack_pkg.package_files.original import Original
 from kpack_pkg.package_files.package import Package
 
 
@@ -63,3 +64,14 @@ def _filled(package: Package, command: Sequence[str], path: str, everything: boo
     with tar_from(command, path, scratch=package.root) as tar:
         extractor.extract(tar)
     return package._replace(listing=list_tree(package.root), digests=extractor.digests)
+
+
+def unpack_original(path: str, root: str, tag: str) -> Original:
+    """Unpack a package into `root`, to be packed again under a version that ends in `tag`."""
+    if package_kind(path) == "deb":
+        from kpack_pkg.package_files.deb.original import unpack_deb
+
+        return unpack_deb(path, root, tag)
+    from kpack_pkg.package_files.rpm.original import unpack_rpm
+
+    return unpack_rpm(path, root, tag)

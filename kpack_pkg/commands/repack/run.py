@@ -1,42 +1,36 @@
-"""Unpack each package, split it, pack the parts, and check them. They appear only at the end."""
+"""Turn finished fat packages into split ones."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from kpack_pkg.base.errors import Cures, KpackError, blame, shown
+from kpack_pkg.base.errors import KpackError, blame, shown
 from kpack_pkg.base.parallel import thread_map
 from kpack_pkg.base.reporter import Reporter, WarningLog
-from kpack_pkg.commands.repack.contents import (
-    Original,
-    WrittenPackage,
-    move_loose_files,
-    new_packages,
+from kpack_pkg.commands.repack.packages import check_runtime_relation, one_package, package_set
+from kpack_pkg.commands.repack.plan import (
+    is_split,
+    loose_saving,
+    plan_splits,
+    why_nothing_is_gained,
 )
 from kpack_pkg.device_code.kept_for_gpus import refuse_unserved
-from kpack_pkg.fs.file_filter import FileFilter, pieces
-from kpack_pkg.fs.locks import locked
 from kpack_pkg.fs.scratch import scratch_folder, writing_in
 from kpack_pkg.fs.transaction import session
-from kpack_pkg.gpu.groups import Grouping, parse_groups
 from kpack_pkg.gpu.option import parse_gpu_processors
 from kpack_pkg.install_check.check import check_set
+from kpack_pkg.package_files import names
+from kpack_pkg.package_files.arguments import expand_changes
 from kpack_pkg.package_files.detect import package_kind
-from kpack_pkg.package_files.roles import host_of, offers_a_choice
-from kpack_pkg.package_files.unpack import read_package, unpacked
+from kpack_pkg.package_files.original import NewPackage, Original, WrittenPackage, version_tag
+from kpack_pkg.package_files.output_folder import publish_packages, working_in
+from kpack_pkg.package_files.unpack import read_package, unpack_original, unpacked
 from kpack_pkg.settings import Settings
-from kpack_pkg.split.request import Request
-from kpack_pkg.subpackages.plan import HostPlan, plan_host
-
-_CURES = Cures(
-    too_large="pass --compression none, or fewer GPUs with --gpu",
-    runtime="pass --runtime-depends with a runtime that can, or with none",
-)
 
 
 class Repacked(NamedTuple):
@@ -44,7 +38,7 @@ class Repacked(NamedTuple):
     name: str
     size: int
     installed_size: int
-    packages: tuple[WrittenPackage, ...]
+    packages: tuple[WrittenPackage, ...]  # the host comes first
 
 
 class LeftOut(NamedTuple):
@@ -59,168 +53,119 @@ class RepackOutcome(NamedTuple):
     repacked: tuple[Repacked, ...]
     skipped: tuple[LeftOut, ...]
     also_needed: tuple[str, ...]
+    loose_saving: int  # the least that naming one GPU would save in loose files
     warnings: tuple[str, ...]
 
 
 def repack(
-    paths: Sequence[str], output: str, settings: Settings, reporter: Reporter
+    arguments: Sequence[str], output: str, settings: Settings, reporter: Reporter
 ) -> RepackOutcome:
+    """Unpack each package, split it, pack the result and check that.
+
+    With chosen GPUs the result is one package, and without them the set that a build would make.
+    Nothing appears in `output` until every package has passed its check.
+    """
+    log = WarningLog(reporter)
+    gpus = parse_gpu_processors(settings.gpu, log)
+    tag = version_tag("repack", gpus, settings)
     if settings.bridge == "no" and settings.runtime_depends is None:
         settings = replace(settings, runtime_depends="none")  # this machine's runtime tells nothing
-    run = _Run(settings, WarningLog(reporter))
-    files = list(_package_files(paths))
-    with locked([], reporter, make=[os.path.abspath(output)]), scratch_folder(output) as scratch:
-        for path in files:
-            with blame(path), writing_in(output):
-                run.add(path, scratch)
-        refuse_unserved(run.processors, run.served, run.built)
-        repacked = [_published(item, output) for item in run.repacked]
+    paths = _package_files(arguments)
+    for kind in sorted({package_kind(path) or "" for path in paths}):
+        check_runtime_relation(kind, settings)
+
+    repacked, skipped, bridges = [], [], []
+    served: set[str] = set()  # the chosen GPUs that some package has code for
+    built: set[str] = set()
+    total_saving = 0
+
+    def leave_out(path: str, reason: str) -> None:
+        log.note(f"{shown(path)} is left out: {reason}")
+        skipped.append(LeftOut(path, reason))
+
+    with working_in(output, reporter) as scratch:
+        for path in paths:
+            with blame(path), writing_in(output), scratch_folder(scratch) as root:
+                if reason := _reason_in_header(path, root):
+                    leave_out(path, reason)
+                    continue
+                log.note(f"unpacking {shown(path)}")
+                original = unpack_original(path, root, tag)
+
+                plans = plan_splits(original, gpus, settings, log)
+                for plan in plans:
+                    served.update(plan.job.plan.survey.served)
+                    built.update(plan.job.plan.survey.built)
+                if is_split(original, plans):
+                    leave_out(path, "it is split already")
+                    continue
+                saving = 0 if gpus else loose_saving(original, settings)
+                total_saving += saving
+                if reason := why_nothing_is_gained(original, plans, saving):
+                    leave_out(path, reason)
+                    continue
+                for plan in plans:
+                    with session(root, [], log) as transaction:
+                        plan.job.stage(transaction)
+
+                log.note(f"packing and checking {original.name}")
+                packages = one_package(original, plans) if gpus else package_set(original, plans)
+                written = _write(original, packages, scratch, settings.workers)
+                _check(written, scratch, log)
+            size = os.path.getsize(path)
+            repacked.append(Repacked(path, original.name, size, original.installed_size, written))
+            if any(plan.packages.bridge for plan in plans):
+                bridges.append(names.DEBIAN_BRIDGE if original.kind == "deb" else names.RPM_BRIDGE)
+
+        refuse_unserved(gpus, served, built)
+        for number, result in enumerate(repacked):
+            published = publish_packages(result.packages, output, paths, log)
+            repacked[number] = result._replace(packages=tuple(published))
     return RepackOutcome(
-        gpus=run.processors,
+        gpus=gpus,
         repacked=tuple(repacked),
-        skipped=tuple(run.skipped),
-        also_needed=tuple(run.also_needed),
-        warnings=tuple(run.log.warnings),
+        skipped=tuple(skipped),
+        also_needed=tuple(dict.fromkeys(bridges)),
+        loose_saving=total_saving,
+        warnings=tuple(log.warnings),
     )
 
 
-def _package_files(paths: Sequence[str]) -> Iterator[str]:
-    found: dict[str, str] = {}
-    for path in paths:
-        with blame(path):
-            os.stat(path)
-        kind, files = package_kind(path), [path]
-        if kind is None:
-            raise KpackError(
-                f"{shown(path)}: it is no .deb, .rpm or .changes; for a tree, use prune"
-            )
-        if kind == "changes":
-            from kpack_pkg.package_files.deb.read import listed_in
-
-            files = listed_in(path, with_debug=True)
-        for file in files:
-            found.setdefault(os.path.realpath(file), file)
-    return iter(found.values())
+def _package_files(arguments: Sequence[str]) -> list[str]:
+    """List each package once, with those of a .changes file in its place."""
+    paths: dict[str, str] = {}  # by real path
+    for argument in arguments:
+        for path in expand_changes(argument, with_debug=True):
+            if package_kind(path) not in ("deb", "rpm"):
+                raise KpackError(
+                    f"{shown(path)}: it is no .deb, .rpm or .changes; "
+                    "for a wheel, a file or a tree, use prune"
+                )
+            paths.setdefault(os.path.realpath(path), path)
+    return list(paths.values())
 
 
-def _published(item: Repacked, output: str) -> Repacked:
-    packages = []
-    for package in item.packages:
-        place = os.path.join(os.path.abspath(output), os.path.basename(package.path))
-        with blame(place):
-            os.rename(package.path, place)
-        packages.append(package._replace(path=place))
-    return item._replace(packages=tuple(packages))
-
-
-class _Run:
-    def __init__(self, settings: Settings, log: WarningLog) -> None:
-        self.settings, self.log = settings, log
-        self.processors = parse_gpu_processors(settings.gpu, log)
-        self.repacked: list[Repacked] = []
-        self.skipped: list[LeftOut] = []
-        self.also_needed: dict[str, None] = {}
-        self.served: set[str] = set()
-        self.built: set[str] = set()
-
-    def add(self, path: str, folder: str) -> None:
-        """The new packages go into `folder`."""
-        with scratch_folder(folder) as root:
-            if reason := _reason_by_its_header(path, root):
-                return self._leave_out(path, reason)
-            self.log.note(f"unpacking {shown(path)}")
-            original = _unpacked(path, root, self.settings)
-            plan = self._split(original)
-            if reason := _reason_by_its_files(plan):
-                return self._leave_out(path, reason)
-            written = self._pack(original, plan, folder)
-        self.log.note(f"checking the new packages of {original.name}")
-        _check(written, folder, self.log)
-        item = Repacked(
-            path=path,
-            name=original.name,
-            size=os.path.getsize(path),
-            installed_size=original.installed_size,
-            packages=written,
-        )
-        self.repacked.append(item)
-
-    def _leave_out(self, path: str, reason: str) -> None:
-        self.log.note(f"{shown(path)} is left out: {reason}")
-        self.skipped.append(LeftOut(path, reason))
-
-    def _split(self, original: Original) -> HostPlan:
-        settings = self.settings
-        files = FileFilter(
-            pieces(settings.exclude, "./"), decided=dict.fromkeys(original.fixed, False)
-        )
-        request = Request(
-            original.root,
-            original.name,
-            settings,
-            libdir=original.libdir,
-            debug_tag=original.debug_tag,
-            files=files,
-            grouping=Grouping(parse_groups(settings.group)),
-            only=self.processors,
-            cures=_CURES,
-        )
-        plan = plan_host(request, WarningLog(self.log, f"{original.name}: "), bridge_package=None)
-        self.served.update(plan.job.plan.survey.served)
-        self.built.update(plan.job.plan.survey.built)
-        return plan
-
-    def _pack(self, original: Original, plan: HostPlan, folder: str) -> tuple[WrittenPackage, ...]:
-        with session(original.root, [], self.log) as transaction:
-            plan.job.stage(transaction)
-        packages, moved = move_loose_files(plan.packages, plan.job)
-        wanted = new_packages(original, packages, moved, set(plan.job.plan.survey.unneeded))
-        self.also_needed.update(dict.fromkeys(original.also_needed(packages)))
-        self.log.note(f"packing {len(wanted)} packages for {original.name}")
-        write = partial(original.write, packages=packages, folder=folder)
-        try:
-            with closing(thread_map(write, wanted, self.settings.workers)) as written:
-                return tuple(written)
-        except FileExistsError:
-            raise KpackError(
-                "another of the packages has the same name, version and architecture; name only one"
-            ) from None
-
-
-def _unpacked(path: str, root: str, settings: Settings) -> Original:
-    if package_kind(path) == "deb":
-        from kpack_pkg.commands.repack.deb import OriginalDeb
-
-        return OriginalDeb(path, root, settings)
-    from kpack_pkg.commands.repack.rpm import OriginalRpm
-
-    return OriginalRpm(path, root)
-
-
-def _reason_by_its_header(path: str, root: str) -> str | None:
+def _reason_in_header(path: str, root: str) -> str | None:
+    """Say why a package is left out, if that shows before it is unpacked."""
     package, _ = read_package(path, root, is_fresh=True)
     if package.is_debug:
         return "it is a debug package"
     if path.endswith(".udeb"):
         return "the installer's packages cannot depend on ordinary ones"
-    return "it is split already" if host_of(package) or offers_a_choice(package) else None
-
-
-def _reason_by_its_files(plan: HostPlan) -> str | None:
-    survey = plan.job.plan.survey
-    if survey.split or survey.old_archives:
-        return "it is split already"
-    if plan.job.request.only and survey.built and not survey.served:
-        return "it has no code for any GPU that is kept"
-    if not (plan.packages.devices or survey.unneeded):
-        has_code = survey.skipped or survey.built
-        return "it has no device code to move" if has_code else "it has no device code"
     return None
 
 
+def _write(
+    original: Original, packages: Sequence[NewPackage], folder: str, workers: int
+) -> tuple[WrittenPackage, ...]:
+    with closing(thread_map(partial(original.write, folder=folder), packages, workers)) as written:
+        return tuple(written)
+
+
 def _check(written: Sequence[WrittenPackage], folder: str, log: WarningLog) -> None:
-    """The files are read back with the distribution's own tools."""
-    with unpacked([item.path for item in written], folder=folder, are_fresh=True) as packages:
+    """Read the new packages back with the distribution's own tools, and check them as a set."""
+    paths = [package.path for package in written]
+    with unpacked(paths, folder=folder, are_fresh=True) as packages:
         findings = check_set(packages, log).findings
     if findings:
         raise KpackError(f"its new packages would be faulty: {findings[0]}")

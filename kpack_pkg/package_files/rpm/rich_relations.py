@@ -1,19 +1,53 @@
-"""Read one relation as rpm prints it. A rich one is in brackets, and may nest."""
+"""Read the relations of an RPM. A rich one is in brackets, and may nest."""
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Iterator
 
 from kpack_pkg.base import limits
-from kpack_pkg.base.errors import FormatError, LimitError, shown
+from kpack_pkg.base.errors import FormatError, LimitError, UsageError, shown
 from kpack_pkg.package_files.relations import Compound, Named, Term
 
 _SIGNS = {"<": "<", "<=": "<=", "=<": "<=", "=": "=", "==": "=", ">=": ">=", "=>": ">=", ">": ">"}
 _CHAINS, _CONDITIONS = ("and", "or", "with"), ("if", "unless")
+_PLAIN = re.compile(r"([\w/][^\s,<=>]*)(?:\s*([<>]=?|=)\s*([\w.+~^:-]+))?(?=[\s,]|$)")
+
+
+def split_relations(text: str) -> list[str]:
+    """Split a list that was typed as in a spec's Requires. Spell each as a header holds it."""
+    relations: list[str] = []
+    rest = text.strip(", ")
+    try:
+        while rest or not relations:
+            if plain := _PLAIN.match(rest):
+                relations.append(" ".join(filter(None, plain.groups())))
+                length = plain.end()
+            else:
+                length = _length_of_brackets(rest)
+                parse_relation(rest[:length])
+                relations.append(rest[:length])
+            rest = rest[length:].lstrip(", ")
+    except FormatError:
+        raise UsageError(
+            f"{text!r} is not a list of RPM relations, such as 'rocm-hip >= 7.13, rocm-core'"
+        ) from None
+    return relations
+
+
+def _length_of_brackets(text: str) -> int:
+    """Return the length of the rich relation that `text` starts with."""
+    depth = 0
+    for length, char in enumerate(text if text.startswith("(") else "", 1):
+        depth += {"(": 1, ")": -1}.get(char, 0)
+        if depth == 0:
+            return length
+    raise FormatError("it is no rich relation")
 
 
 def parse_relation(text: str) -> Term:
+    """Read one relation as rpm prints it."""
     if not text.startswith("("):
         name, _, bound = text.partition(" ")
         sign, _, version = bound.partition(" ")
@@ -29,7 +63,7 @@ def parse_relation(text: str) -> Term:
 
 
 def _words(text: str) -> Iterator[str]:
-    """A bracket is a word too, unless it belongs to a name such as libc.so.6()(64bit)."""
+    """Split a relation into words. A bracket is one, unless it is in a name like libc.so.6()."""
     word, open_brackets = "", 0
     for char in f"{text} ":
         is_own_word = (char == "(" and not word) or (char == ")" and not open_brackets)
@@ -45,6 +79,7 @@ def _words(text: str) -> Iterator[str]:
 
 
 def _term(words: deque[str], depth: int) -> Term:
+    """Take one name or one pair of brackets from the front of `words`."""
     first = words.popleft()
     if first == ")":
         raise ValueError

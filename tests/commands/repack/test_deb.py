@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -12,17 +13,19 @@ from types import SimpleNamespace
 import pytest
 
 from kpack_pkg import KpackError, __version__, repack_packages
-from kpack_pkg.commands.repack import deb as deb_side
+from kpack_pkg.package_files import names
+from kpack_pkg.package_files.deb import original
 from tests.support import debian, hip, oracle
 from tests.support.debian import KERNELS, LIBRARY, Deb
 from tests.support.device_code import assert_stripped_code
 from tests.support.machines import AptMachine, index_debs, make_deb
 from tests.support.sharing import shared_fixture
-from tests.support.tools import KPACK, bytes_in, contents, kpack, run
+from tests.support.tools import KPACK, ROOT, bytes_in, contents, kpack, run
 
 pytestmark = pytest.mark.slow
 
-OLD, NEW = "1:1.0-1", "1:1.0-1+0kpack1"
+OLD = "1:1.0-1"
+RELEASE_3 = ROOT / "test_assets/prebuilt/release-3"
 GPUS = ["gfx90a:sramecc+:xnack-", "gfx1030"]
 LOOSE = {f"{KERNELS}/TensileLibrary_lazy_{gpu}.dat": gpu.encode() for gpu in ("gfx90a", "gfx1030")}
 CONFFILE, TOOL = "etc/work/tuning.conf", "usr/libexec/work/a 'tool' é"
@@ -42,6 +45,18 @@ override_dh_builddeb:
 
 def debs_in(folder):
     return {path.name.split("_")[0]: Deb(path) for path in sorted(folder.glob("*.deb"))}
+
+
+def version_in(folder):
+    return debs_in(folder)["libwork1"].field("Version")
+
+
+def follow(machine, said):
+    """Run each command that repack printed."""
+    commands = re.findall(r"(?m)^  (apt(?:-mark)? .*)", said)
+    assert commands and "unsigned" in said
+    for program, *words in map(shlex.split, commands):
+        run(program, *(["-y"] if program == "apt" else []), *words, env=machine.env)
 
 
 def with_control(deb, folder, old, new):
@@ -105,20 +120,23 @@ def test_it_gives_the_set_of_a_build_and_names_what_it_leaves_out(made):
         "libwork-dev": "it has no device code",
         "libwork1-dbgsym": "it is a debug package",
     }
-    assert report["also_needed"] == ["libhipkpack1", "kpack-gfx-default"]
+    assert report["also_needed"] == ["libhipkpack1"]
+    assert report["loose_saving"] == len("gfx90a")  # for the user of a gfx1030
+    version = version_in(made.top / "all")
+    assert re.fullmatch(rf"{OLD}\+0kpack1\.[0-9a-f]{{8}}", version)
     for new in report["repacked"][0]["packages"]:
         deb = debs[new["name"]]
-        assert (new["size"], deb.field("Version")) == (deb.path.stat().st_size, NEW)
+        assert (new["size"], deb.field("Version")) == (deb.path.stat().st_size, version)
         assert new["installed_size"] == 1024 * int(deb.field("Installed-Size"))
     said = kpack("verify", *(deb.path for deb in debs.values())).stdout
-    assert "in 4 archives, and 2 loose files" in said
+    assert said.endswith("in 4 archives\n")
 
 
 def test_all_else_survives(made):
     old, new = made.built["libwork1"], debs_in(made.top / "all")["libwork1"]
     before, after = members(old, "fsys"), members(new, "fsys")
     assert before[TOOL][1] == 0o2755 and before[TOOL][5] == 44
-    assert {path for path in before if after[path] != before[path]} == {LIBRARY, *LOOSE}
+    assert {path for path in before if after[path] != before[path]} == {LIBRARY}
     assert after[LIBRARY][:-1] == before[LIBRARY][:-1]
     before, after = members(old, "ctrl"), members(new, "ctrl")
     assert {"conffiles", "postinst", "triggers", "symbols", "shlibs"} < set(before) == set(after)
@@ -150,6 +168,7 @@ def test_it_is_reproducible_and_needs_no_root(made, tmp_path):
     said = run(*other_user, *words, env={"TZ": "Asia/Tokyo"}, umask=0o77).stdout
     assert bytes_in(tmp_path / "a b", "*") == bytes_in(made.top / "all", "*.deb")
     assert "after, without debug packages" in said and "make deb" in said
+    assert "With --gpu, at least 6 B of them would go" in said
 
 
 @pytest.fixture
@@ -177,7 +196,9 @@ def test_over_the_original_and_back_again(made, machine, rig):
     machine("upgrade", "--with-new-pkgs")
     installed = machine.installed
     assert {installed[name] for name in ("libwork-dev", "libwork1-dbgsym")} == {OLD}
-    assert {installed[f"libwork1{end}"] for end in ("", "-gfx-all", "-gfx90a")} == {NEW}
+    assert {installed[f"libwork1{end}"] for end in ("", "-gfx90a")} == {
+        version_in(made.top / "all")
+    }
     assert (machine.root / "ran").read_text() == "configure\n" * 2
     assert (machine.root / CONFFILE).read_text() == "speed = 2\n"
     (machine.root / CONFFILE).write_text("speed = 1\n")
@@ -195,51 +216,85 @@ def test_over_the_original_and_back_again(made, machine, rig):
 
     machine("install", "--allow-downgrades", f"libwork1={OLD}")
     assert_whole(machine)
-    machine("remove", "libwork1-gfx*")  # as the manual says
+    machine("remove", "libwork1-gfx*")
     assert contents(machine.root / "usr") == before and set(made.built) < set(machine.installed)
 
 
-@pytest.mark.parametrize("kind", ["all", "one"])
-def test_the_printed_command_and_then_the_next_official_version(made, machine, kind, tmp_path):
-    options = ["--gpu=gfx1031"] if kind == "one" else []
-    with debian.inside(tmp_path):
-        said = kpack("repack", made.built["libwork1"].path, "-d", "new debs", *options).stdout
-        _, *words = shlex.split(said.partition("run: ")[2].splitlines()[0])
-        machine(*words)
-    assert machine.installed["libwork1"] == NEW and "libwork-dev" in machine.installed
-    kept = LOOSE if kind == "all" else {min(LOOSE): b"gfx1030"}
-    assert_whole(machine, kept)
-    assert machine.doctor("gfx1030")["ok"]
-    machine("dist-upgrade")  # the archive's version is older, and changes nothing
-    assert machine.installed["libwork1"] == NEW
+def repack_and_install(machine, package, folder, *options):
+    with debian.inside(folder):
+        follow(machine, kpack("repack", package, "-d", "new debs", *options).stdout)
+    assert machine.installed["libwork1"] == version_in(folder / "new debs")
+
+
+def assert_next_version_replaces_it(made, machine):
     machine.offer(made.top / "next", made.top / "ours")
-    machine("remove", "libwork1-dbgsym")
-    machine("upgrade", "--with-new-pkgs")
-    assert machine.installed["libwork1"] == NEW and "use 'apt full-upgrade'" in said
-    machine("full-upgrade")
-    own = {name: version for name, version in machine.installed.items() if "work" in name}
-    assert own == dict.fromkeys(["libwork1", "libwork-dev"], f"{OLD}+b1")
+    machine("upgrade")  # which neither installs nor removes a package
+    assert machine.installed["libwork1"] == machine.installed["libwork-dev"] == f"{OLD}+b1"
     assert_whole(machine)
 
 
-def test_select_takes_another_gpus_files_away(made, machine):
+def test_one_package_gives_way_to_the_next_official_version(made, machine, tmp_path, rig):
+    machine("remove", "libwork1-dbgsym")  # the next version has none
+    before = set(contents(machine.root / "usr")), {*machine.installed, "libhipkpack1"}
+    repack_and_install(machine, made.built["libwork1"].path, tmp_path, "--gpu=gfx1031")
+    assert_whole(machine, {min(LOOSE): b"gfx1030"})
+    assert machine.doctor("gfx1030")["ok"]
+    machine("dist-upgrade")  # the archive's version is older, and changes nothing
+    assert machine.installed["libwork1"] != OLD
+
+    machine("install", debs_in(tmp_path / "new debs")["libwork1-gfx-dbgsym"].path)
+    fat, split = (
+        rig.drive(hip.real_runtime(), "gfx1030", f"open={path}", "call=look_up", "call=launch")
+        for path in (made.fat, machine.root / LIBRARY)
+    )
+    assert (split.lines, split.errors) == (fat.lines, []) and "launch " in fat.stdout
+    assert_next_version_replaces_it(made, machine)
+    machine("remove", "libwork1-gfx-dbgsym")
+    assert (set(contents(machine.root / "usr")), set(machine.installed)) == before
+
+
+def test_a_set_gives_way_to_the_next_official_version(made, machine, tmp_path):
+    machine("remove", "libwork1-dbgsym")
+    repack_and_install(machine, made.built["libwork1"].path, tmp_path)
+    assert_whole(machine)
+    assert machine.doctor("gfx90a", "gfx1030")["ok"]
+    assert_next_version_replaces_it(made, machine)
+    machine("autoremove")
+    assert {name for name in machine.installed if "work" in name} == {"libwork1", "libwork-dev"}
+
+
+@pytest.mark.parametrize("first", ["repacked", "repacked-gfx1100"])
+def test_the_printed_command_replaces_any_earlier_repack(made, tmp_path, rig, first):
+    """It starts from what release 0.2 made, and the versions then go both up and down."""
+    machine = AptMachine(tmp_path / "root", {OLD: (made.top / "ours", {})})
+    machine("install", *(RELEASE_3 / first).glob("*.deb"))
+    (fat,) = (RELEASE_3 / "fat").glob("*.deb")
+    shutil.copy(rig.bridge(), machine.root / debian.LIBDIR)
+    steps = ["gfx906", "gfx1030", "gfx906"] if first == "repacked" else [None, "gfx906", None]
+    for gpu in steps:
+        repack_and_install(machine, fat, tmp_path, *([f"--gpu={gpu}"] if gpu else []))
+        assert machine.doctor(gpu or "gfx1030")["ok"] and machine.dpkg("--verify").output == ""
+    assert len(list(tmp_path.glob("new debs/libwork1_*"))) == 1
+
+
+def test_select_leaves_the_loose_files_in_the_host(made, machine):
     machine.offer(made.top, made.top / "ours", made.top / "all")
     machine("dist-upgrade")
     machine.select("-y", "gfx1030")
-    assert [(machine.root / path).exists() for path in LOOSE] == [False, True]
-    assert machine.dpkg("--verify").output == "" and machine.doctor("gfx1030")["ok"]
-    assert {item["status"] for item in machine.doctor("gfx90a")["results"]} == {"not-installed"}
-    machine.follow_advice("gfx90a")
+    assert "libwork1-gfx90a" not in machine.installed and machine.doctor("gfx1030")["ok"]
     assert_whole(machine)
+    machine.follow_advice("gfx90a")
+    assert machine.doctor("gfx90a")["ok"]
 
 
-def test_one_gpu_gets_only_what_it_needs(made):
+def test_one_gpu_gets_one_package_with_only_what_it_needs(made):
     """A gfx1031 needs its sibling's code."""
     debs = debs_in(made.top / "one")
-    ends = ("", "-gfx-all", "-gfx1030", "-gfx1030-dbgsym")
-    assert set(debs) == {f"libwork1{end}" for end in ends}
+    assert set(debs) == {"libwork1", "libwork1-gfx-dbgsym"}
     assert not [path for deb in debs.values() for path in members(deb, "fsys") if "gfx90a" in path]
+    assert debs["libwork1"].field("Depends") == f"libhipkpack1 (>= {names.BRIDGE_VERSION})"
     assert "in 2 archives" in kpack("verify", *(deb.path for deb in debs.values())).stdout
+    assert "in 1 archive" in kpack("verify", debs["libwork1"].path).stdout
 
 
 def test_settings_and_the_python_function(made, tmp_path):
@@ -248,9 +303,7 @@ def test_settings_and_the_python_function(made, tmp_path):
     outcome = repack_packages([path, path], tmp_path, **options)
     debs = debs_in(tmp_path)
     assert set(debs) == {"libwork1", "libwork1-both", "libwork1-gfx-all"}
-    assert not outcome.also_needed and "kpack" not in debs["libwork1"].field("Depends").replace(
-        NEW, ""
-    )
+    assert not outcome.also_needed and "libhipkpack" not in debs["libwork1"].field("Depends")
     roots = [debs[name].unpack() for name in ("libwork1", "libwork1-both")]
     oracle.assert_same_code(made.fat, LIBRARY, *roots)
     with pytest.raises(KpackError, match="a list"):
@@ -258,7 +311,9 @@ def test_settings_and_the_python_function(made, tmp_path):
 
 
 def test_a_split_package_is_left_out(made, tmp_path):
-    done = kpack("repack", *(made.top / "one").glob("*.deb"), "-d", tmp_path)
+    debs = debs_in(made.top / "all")
+    packages = [debs_in(made.top / "one")["libwork1"], debs["libwork1"], debs["libwork1-gfx90a"]]
+    done = kpack("repack", *(deb.path for deb in packages), "-d", tmp_path)
     assert done.stderr.count("it is split already") == 3 and done.stdout == "nothing to repack\n"
     assert not os.listdir(tmp_path)
 
@@ -281,7 +336,7 @@ def test_bad_input_leaves_nothing(made, tmp_path):
         ([tmp_path / "cut.deb"], "cut.deb: "),
         ([tmp_path / "text.deb"], "text.deb: "),
         ([tmp_path / "absent.deb"], "absent.deb: "),
-        ([tmp_path], "for a tree, use prune"),
+        ([tmp_path], "or a tree, use prune"),
         ([shutil.copy(good, tmp_path)], "name only one"),
         (["--gpu", "gfx1100"], "nothing here has code for gfx1100; there is code for gfx90a"),
     ):
@@ -290,12 +345,12 @@ def test_bad_input_leaves_nothing(made, tmp_path):
 
 
 def test_a_faulty_result_is_not_handed_out(made, tmp_path, monkeypatch):
-    real = deb_side.write_deb
+    real = original.write_deb
 
     def losing_archives(path, control, data, *rest):
         real(path, control, [item for item in data if not item[0].name.endswith(".kpack")], *rest)
 
-    monkeypatch.setattr(deb_side, "write_deb", losing_archives)
+    monkeypatch.setattr(original, "write_deb", losing_archives)
     with pytest.raises(KpackError, match="its new packages would be faulty"):
         repack_packages([made.built["libwork1"].path], tmp_path)
     assert not os.listdir(tmp_path)
