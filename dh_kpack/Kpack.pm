@@ -48,7 +48,7 @@ sub run_kpack {
 	push @command, '--dry-run' if $dh{NO_ACT};
 	for my $package (@packages) {
 		push @command, "--package=$package=" . tmpdir($package);
-		my $settings = pkgfile($package, 'kpack');
+		my $settings = $step eq 'split' && pkgfile($package, 'kpack');
 		push @command, "--settings-file=$package=$settings" if $settings;
 	}
 	verbose_print(escape_shell(@command));

@@ -178,6 +178,6 @@ def test_its_stanzas_are_up_to_date_and_build(tmp_path, installed, build, releas
     source.declare()
     assert control.read_text() == (release / "control").read_text() != fresh
     with inside(source.folder):
-        kpack("control", "--check")
+        kpack("control", "--check", "--arches", "gfx90a,gfx1100")
     assert len(source.build()) == 4
     assert "ok: 1 offloaded" in kpack("verify", source.changes).stdout

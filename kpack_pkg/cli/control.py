@@ -55,7 +55,9 @@ def run(args: argparse.Namespace, console: Console) -> int:
     if args.remove:
         changes = [remove_host(control, args.package, console)]
     else:
-        changes = declare_hosts(control, args.package, processors, args.group, console)
+        changes = declare_hosts(
+            control, args.package, processors, args.group, console, may_guess=not args.check
+        )
     after = str(control)
     if after == before:
         print(f"{CONTROL} is up to date")

@@ -136,8 +136,6 @@ def declare(
                 key, ", ".join(filter(None, (stanza.get(key).rstrip(", "), f"${{misc:{key}}}")))
             )
         previous = stanza
-    if missing_substvars(host, ["Depends"]):
-        yield f"below compat 14, {host_name} needs ${{misc:Depends}} in its Depends"
 
 
 def _build_depends(control: Control) -> str:

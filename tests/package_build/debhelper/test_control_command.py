@@ -102,7 +102,7 @@ def test_the_list_comes_from_rocm_target_arch(file, monkeypatch, tmp_path):
     assert "give --arches" in kpack("control", "--package", "libwork1", status=2).stderr
     Path("rocm-target-arch").write_text("#!/bin/sh\necho 'gfx803;gfx1201'\n")
     Path("rocm-target-arch").chmod(0o755)
-    kpack("control", "--package", "libwork1")
+    assert "libwork1's list is a guess" in kpack("control", "--package", "libwork1").stderr
     assert {"libwork1-gfx803", "libwork1-gfx1201"} < set(packages(file))
 
 
@@ -129,9 +129,11 @@ def test_every_host_at_once(file, monkeypatch, tmp_path):
     declare("gfx90a gfx1100 gfx1101", "--group", "rdna3=gfx1100,gfx1101")
     kpack("control", "-p", "work-tests", "--arches", "gfx900")
     right = packages(file)
+    for host in ("libwork1", "work-tests"):  # then any list will do, and no rules are needed
+        Path(f"debian/{host}.kpack").write_text("Skip-Empty: yes\nUndeclared: all\n")
     assert "up to date" in kpack("control", "--check").stdout
 
-    file.write_text(file.read_text().replace("Provides: ${misc:Provides}\n", ""))
+    file.write_text(re.sub(r"(?m)^Replaces: .*\n", "", file.read_text()))
     said = kpack("control", "--check", status=1).stderr
     assert "--arches gfx90a,gfx1100,gfx1101 --group rdna3=gfx1100,gfx1101" in said
     assert "--package work-tests --arches gfx900" in said
@@ -201,6 +203,39 @@ def test_a_source_with_one_package_is_told_of_debian_tmp(file):
     assert not declare("gfx900").stderr
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (", dh-sequence-single-binary", ""),
+        (", dh-sequence-single-binary <!a>, cmake", ", cmake"),
+        (",\n dh-sequence-single-binary,\n# why\n cmake,", ",\n# why\n cmake,"),
+        (",\n\tdh-sequence-single-binary, cmake", ",\n\tcmake"),
+        (
+            ", dh-sequence-single-binary\n# , dh-sequence-single-binary",
+            "\n# , dh-sequence-single-binary",
+        ),
+    ],
+)
+def test_the_add_on_for_one_package_leaves_the_build_dependencies(file, before, after):
+    file.write_text(SOURCE.replace("(= 13)", f"(= 13){before}") + HOST)
+    assert "no longer has dh-sequence-single-binary" in declare("gfx90a").stdout
+    assert file.read_text().startswith(SOURCE.replace("(= 13)", f"(= 13){after}"))
+
+
+def test_the_add_on_for_one_package_in_the_rules_is_named(file):
+    file.write_text(SOURCE + HOST)
+    Path("debian/rules").write_text("%:\n\tdh $@ --with kpack,single-binary\n")
+    assert "remove it from debian/rules" in declare("gfx90a").stderr
+
+
+@pytest.mark.parametrize("level", [13, 14])
+def test_the_substvar_is_asked_for_only_below_compat_14(file, level):
+    file.write_text(
+        ORIGINAL.replace("= 13", f"= {level}").replace("Depends: ${misc:Depends}\n", "")
+    )
+    assert ("needs ${misc:Depends}" in declare("gfx90a").stderr) == (level == 13)
+
+
 @pytest.fixture
 def rules(file, monkeypatch, tmp_path):
     """gfx90a and gfx1030 are declared, and the distribution's list is gfx906 and gfx1030."""
@@ -216,26 +251,64 @@ CONFIGURE = "override_dh_auto_configure:\n\tdh_auto_configure -- -DAMDGPU_TARGET
 DEFAULT = "LIST := $(shell rocm-target-arch)\n"
 
 
+ARCH = CONFIGURE.replace("configure:", "configure-arch:")
+FIXED = "export ROCM_TARGET_ARCH_FIXED = "
+BUILD = "override_dh_auto_build:\n\t"
+
+
 @pytest.mark.parametrize(
     ("text", "wanted"),
     [
-        ("export ROCM_TARGET_ARCH_FIXED = gfx90a gfx1030", "gfx90a gfx1030"),
-        ("A = gfx908\nexport ROCM_TARGET_ARCH_FIXED = $(A);gfx1030", "gfx908 gfx1030"),
+        (f"{FIXED}gfx90a gfx1030", "gfx90a gfx1030"),
+        (f"A = gfx908\n{FIXED}$(A);gfx1030", "gfx908 gfx1030"),
+        (f'{FIXED}gfx11-generic\n{ARCH}"$(shell rocm-target-arch)"', "gfx11-generic"),
         (f'{CONFIGURE}"gfx90a:xnack-;gfx1100"', "gfx90a gfx1100"),
+        (f"{ARCH}gfx900\\;gfx906 \\\n\t -DX=1\n{ARCH.replace('-arch', '-indep')}", "gfx900 gfx906"),
+        (f"{ARCH}gfx900 -DAMDGPU_TARGETS=gfx906 -DTEST_GPU_ARCH=gfx803", "gfx906"),
         (f'{DEFAULT}{CONFIGURE}"$(subst gfx906;,,$(LIST))"', "gfx1030"),
         (f'{CONFIGURE}"$$(rocm-target-arch)"', "gfx906 gfx1030"),
+        (f"""{CONFIGURE}"$$(rocm-target-arch | sed "s/gfx906;//")" """, "gfx1030"),
+        (f"ifdef DEB_HOST_ARCH\nA = gfx900\nendif\n{CONFIGURE}$(A)", "gfx900"),
+        (f"{BUILD}cmake '-DCMAKE_HIP_ARCHITECTURES:STRING=gfx900;gfx906'", "gfx900 gfx906"),
+        (f"{BUILD}touch ran; $(MAKE) GPU_TARGET='gfx900 gfx906'\n\t+touch ran", "gfx900 gfx906"),
+        (f"{BUILD}hipcc --offload-arch=gfx900 --offload-arch=gfx906 a.hip", "gfx900 gfx906"),
+        (f"{DEFAULT}{BUILD}./build -a '$(LIST)'", "gfx906 gfx1030"),
+        ("$(info a=b)\nexport PYTORCH_ROCM_ARCH = gfx900;gfx906", "gfx900 gfx906"),
+        ("export CXXFLAGS += -O2 --offload-arch=gfx900 -g", "gfx900"),
         (DEFAULT, "gfx906 gfx1030"),
-        ("# rocm-target-arch is not used", None),
-        ("$(error a file is missing)", None),
     ],
 )
-def test_the_list_is_that_of_debian_rules(file, rules, text, wanted):
+def test_the_list_is_that_of_debian_rules(file, rules, monkeypatch, text, wanted):
+    monkeypatch.setenv("GPU_TARGETS", "gfx1201")  # the packager's shell has no say
     rules(text)
-    said = kpack("control").stderr
-    names = (wanted or "gfx90a gfx1030").split()
-    assert device_packages(file) == [f"libwork1-{name}" for name in ("gfx-all", *names)]
-    assert ("the declared list stays" in said) == (wanted is None)
+    kpack("control", "--check", status=int(wanted != "gfx90a gfx1030"))
+    assert not kpack("control").stderr
+    assert device_packages(file)[1:] == [f"libwork1-{name}" for name in wanted.split()]
     kpack("control", "--check")
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        ("# rocm-target-arch is not used", "it sets no list"),
+        ("$(error a file is missing)", "a file is missing"),
+        (f"{DEFAULT}{CONFIGURE}all", "it sets -DAMDGPU_TARGETS to 'all'"),
+        (f"{CONFIGURE}$(NOTHING)", "it leaves -DAMDGPU_TARGETS empty"),
+        (f"{BUILD}for a in $(A); do cmake -DGPU_TARGETS=$$a; done", "only the build can expand"),
+        (f"{ARCH}gfx906\n\tcmake -DGPU_TARGETS=gfx1030", "different lists"),
+        (f"{DEFAULT}{BUILD}./build -a gfx906", "it names gfx906 in no setting"),
+        (f"{DEFAULT}SOME = $(filter-out gfx803,$(LIST))", "may change that list"),
+    ],
+)
+def test_a_guess_changes_nothing_and_never_passes_the_check(file, rules, text, doubt):
+    rules(text)
+    declare("gfx906 gfx1030")  # which the guess would even confirm
+    before = file.read_text()
+    assert doubt in kpack("control").stderr and file.read_text() == before
+    said = kpack("control", "--check", status=1).stderr
+    assert doubt in said and "give --arches" in said
+    kpack("control", "--check", "--arches", "gfx906 gfx1030")
 
 
 @pytest.mark.parametrize(
