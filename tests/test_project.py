@@ -82,6 +82,12 @@ def test_select_does_not_import_the_engine():
     assert not re.findall(r"kpack_pkg\.(?:split|device_code\.packer|elf)\S*", loaded)
 
 
+def test_no_test_forks():
+    """pytest's workers have threads. tests/support/interruption.py starts children safely."""
+    call = re.compile(r"\bos\.fork\(")
+    assert [path for path in ROOT.glob("tests/**/*.py") if call.search(path.read_text())] == []
+
+
 def test_links_between_documents_lead_somewhere():
     links = [
         (page, *link.partition("#")[::2])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from typing import TYPE_CHECKING, Callable, NoReturn, TypeVar
@@ -53,13 +54,28 @@ def thread_map(
         pool.shutdown(cancel_futures=True)
 
 
+def _is_only_thread() -> bool:
+    """Ask the kernel, as Python does not count threads that a C library of our caller started."""
+    if threading.active_count() > 1:
+        return False
+    try:
+        # A thread that was just joined stays listed for a moment.
+        for _ in range(20):
+            if len(os.listdir("/proc/self/task")) == 1:
+                return True
+            time.sleep(0.001)
+    except OSError:  # a build root may lack /proc
+        pass
+    return False
+
+
 def process_map(work: Callable[[T], R], items: Sequence[T], jobs: int) -> list[R]:
     """Map in forked processes, for work that holds the GIL. Raises the earliest item's error.
 
     multiprocessing's workers would outlive a killed parent, and keep the tree's lock for ever.
     """
     count = min(jobs, len(items) // _ITEMS_PER_PROCESS)
-    if count < 2 or threading.active_count() > 1:  # forking beside threads can deadlock
+    if count < 2 or not _is_only_thread():  # forking beside threads can deadlock
         return [work(item) for item in items]
     import pickle
 

@@ -1,12 +1,11 @@
 """A full disk, or a kill, at each step that changes the tree."""
 
 import os
-import signal
 
 import pytest
 
-from kpack_pkg.cli.main import main
 from tests.support import forge, oracle
+from tests.support.interruption import KILLED, fill_disk, kill, kpack_until
 from tests.support.stage import Stage
 from tests.support.tools import KPACK, contents, run, snapshot
 
@@ -33,22 +32,9 @@ def copy_of(stage, name):
     return twin
 
 
-def offload_until(stage, step, stop):
-    """Offload in a child that calls `stop` at its `step`th change, and return its wait status."""
-    child = os.fork()
-    if child:
-        return os.waitpid(child, 0)[1]
-    count = iter(range(10**6))
-
-    def counted(call):
-        return lambda *args, **named: (next(count) == step and stop()) or call(*args, **named)
-
-    try:
-        for name in STEPS:
-            setattr(os, name, counted(getattr(os, name)))
-        os._exit(main(["offload", str(stage.tree), "--name=pkg", "-j1", f"-d{stage.out}"]))
-    finally:
-        os._exit(99)
+def offload_until(stage, step, mishap):
+    options = ["--name=pkg", "-j1", f"-d{stage.out}"]
+    return kpack_until(step, mishap, STEPS, "offload", stage.tree, *options)
 
 
 def test_sigkill_at_every_step(busy):
@@ -58,10 +44,10 @@ def test_sigkill_at_every_step(busy):
     usable |= {(finished.tree / path).read_bytes() for path in busy.originals}
     for step in range(1000):
         stage = copy_of(busy, str(step))
-        status = offload_until(stage, step, lambda: os.kill(os.getpid(), signal.SIGKILL))
+        status = offload_until(stage, step, kill)
         if status == 0:
             break
-        assert os.WTERMSIG(status) == signal.SIGKILL
+        assert status == KILLED
         for path, original in (("bin/old", "bin/old"), ("bin/new", "bin/new"), ("twin", "bin/new")):
             fat, data = busy.originals[original][0], (stage.tree / path).read_bytes()
             assert data in usable
@@ -76,12 +62,9 @@ def test_sigkill_at_every_step(busy):
 
 
 def test_a_full_disk_at_every_step(busy):
-    def full():
-        raise OSError(28, "No space left on device")
-
     before = snapshot(busy.tree), snapshot(busy.out)
     for step in range(1000):
-        status = os.WEXITSTATUS(offload_until(busy, step, full))
+        status = offload_until(busy, step, fill_disk)
         if status == 0:
             break  # past the commit, where only deletions are left
         assert status == 1
@@ -102,7 +85,7 @@ def test_a_file_installed_since_the_kill_is_kept(busy):
     fat = (busy.tree / "bin/new").read_bytes()
     for step in range(1000):
         stage = copy_of(busy, str(step))
-        offload_until(stage, step, lambda: os.kill(os.getpid(), signal.SIGKILL))
+        offload_until(stage, step, kill)
         if (stage.tree / "bin/new").read_bytes() != fat:
             break
     (stage.tree / "bin/new").unlink()

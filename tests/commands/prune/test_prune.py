@@ -1,10 +1,8 @@
 """`prune`: other GPUs' code goes, and what remains are ordinary binaries."""
 
-import errno
 import json
 import os
 import shutil
-import signal
 import tempfile
 from pathlib import Path
 
@@ -13,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpack_pkg import KpackError, prune_paths
-from kpack_pkg.cli.main import main
 from kpack_pkg.commands.prune import bundles, survey
 from kpack_pkg.device_code.kept_for_gpus import Needs
 from kpack_pkg.elf import emit
@@ -21,6 +18,7 @@ from kpack_pkg.gpu.targets import Target
 from test_assets.builder import DEVICE_DEBUG
 from tests.support import forge, oracle
 from tests.support.device_code import assert_stripped
+from tests.support.interruption import fill_disk, kill, kpack_until
 from tests.support.postprocess import CHAINS, process
 from tests.support.stage import Stage, execute
 from tests.support.tools import contents, kpack, run, snapshot
@@ -357,28 +355,12 @@ def test_a_wrong_result_is_caught(image, monkeypatch, fault):
 
 
 def prune_until(tree, step, stop):
-    """Prune in a child that calls `stop` at its `step`th change, and return its wait status."""
-    if child := os.fork():
-        return os.waitpid(child, 0)[1]
-    count = iter(range(10**6))
-
-    def counted(call):
-        return lambda *args, **named: (next(count) == step and stop()) or call(*args, **named)
-
-    try:
-        for name in ("link", "rename", "unlink", "fsync", "ftruncate", "chmod"):
-            setattr(os, name, counted(getattr(os, name)))
-        os._exit(main(["prune", str(tree), "--gpu=gfx90a", "-j1"]))
-    finally:
-        os._exit(99)
-
-
-def no_room():
-    raise OSError(errno.ENOSPC, "No space left on device")
+    calls = ("link", "rename", "unlink", "fsync", "ftruncate", "chmod")
+    return kpack_until(step, stop, calls, "prune", tree, "--gpu=gfx90a", "-j1")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop", [lambda: os.kill(os.getpid(), signal.SIGKILL), no_room])
+@pytest.mark.parametrize("stop", [kill, fill_disk])
 def test_a_kill_or_a_full_disk_leaves_each_file_old_or_new(image, stop):
     def copy(name):
         twin = Stage(image.build, image.folder / name)
