@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from kpack_pkg.base.errors import KpackError
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console
 from kpack_pkg.cli.offload import print_outcome
@@ -33,6 +34,8 @@ def run(args: argparse.Namespace, console: Console) -> int:
     spec = Spec(dict(pair.split("=", 1) for pair in args.macro), args.host)
     if args.step == "offload":
         console.program = "kpack_offload"
+        if reason := spec.macros["_kpack_postponed"]:
+            raise KpackError(reason)
         settings = spec.settings.given(args.settings)
         outcome = kpack_offload.offload_host(spec, settings, not args.again, console)
         with console.after_change():
@@ -47,6 +50,8 @@ def run(args: argparse.Namespace, console: Console) -> int:
             check_one_package(spec, args.packages, args.partial, console)
         else:
             check_packages(spec, args.packages, console)
+    elif reason := spec.unknown_value():
+        print(f"postponed\n{reason}")
     else:
         print("\n".join(declare(spec, args.step, getattr(args, "with_generic", False))))
     return 0

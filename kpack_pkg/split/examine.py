@@ -63,6 +63,7 @@ class Skipped(NamedTuple):
     is_warning: bool = False
 
 
+HipBinary = Union[FatBinary, SplitBinary]
 Finding = Union[FatBinary, SplitBinary, Crashing, Skipped]
 
 

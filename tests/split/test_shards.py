@@ -1,6 +1,8 @@
 """`--shard`: several builders' trees become what one build for all GPUs would have given."""
 
+import gzip
 import os
+import re
 import shutil
 
 import pytest
@@ -229,11 +231,27 @@ def test_what_only_a_shards_host_exports_is_named(stage, build, shard):
     assert "it exports tuning_gfx1100, which" in said and "gives tuned_for another value" in said
 
 
-def test_a_shards_kernel_file_that_is_excluded_is_named(stage, build, shard):
+def test_code_that_an_exclude_drops_from_a_shard_is_named(stage, build, shard):
     shard("tree", named(build, ["gfx90a"]))
     other = shard("other", named(build, ["gfx1100"]))
+    for tree, gpu in ((stage, "gfx90a"), (other, "gfx1100")):
+        objects = named(build, [gpu], "a")
+        library = build.link(objects, "lib", "lld")
+        code_object = oracle.fat_code(library)[0][gpu]
+        tree.put("lib/old_library.so", library)
+        tree.put("lib/old_object.o", objects[0])
+        tree.put("share/old_kernel.hsaco", code_object)
+        tree.put("share/old_kernel.gz", gzip.compress(code_object))
+        tree.put(f"{KERNELS}/old_table.dat", gpu.encode())
+        tree.put(f"{KERNELS}/old_same.dat", b"for all")
+        tree.put("share/old_log.txt", gpu.encode())
     other.put(f"{KERNELS}/old_gfx1100.dat", b"x")
-    assert "old_gfx1100.dat in the shard" in stage.offload("-Xold_", *options(other)).stderr
+    other.put("bin/old_program", library)
+    said = stage.offload("-Xold_", *options(other)).stderr
+    assert set(re.findall(r"old_(\S+) in the shard .*: it is excluded", said)) == {
+        *("library.so", "object.o", "kernel.hsaco", "kernel.gz"),
+        *("table.dat", "gfx1100.dat", "program"),
+    }
 
 
 SOME = """

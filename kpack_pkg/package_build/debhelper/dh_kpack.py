@@ -21,7 +21,7 @@ from kpack_pkg.settings import Settings
 from kpack_pkg.split.job import Job
 from kpack_pkg.split.outcome import Outcome
 from kpack_pkg.split.request import Request
-from kpack_pkg.split.shards import unclaimed
+from kpack_pkg.split.shard_files import unclaimed_file_warnings
 from kpack_pkg.subpackages import debian
 from kpack_pkg.subpackages.package_set import Declared, PackageSet, Relations, check_declared
 from kpack_pkg.subpackages.plan import HostPlan, plan_host
@@ -73,7 +73,7 @@ def split_packages(
             hosts.append(_approve(build, own, plan))
         jobs = [host.job for host in hosts if host.job]
         _warn_of_idle_patterns(jobs, reporter)
-        for message in unclaimed([job.plan.survey for job in jobs]):
+        for message in unclaimed_file_warnings([job.plan.survey for job in jobs]):
             reporter.warn(message)
         if not dry_run:
             for host in hosts:

@@ -135,6 +135,21 @@ class Spec(NamedTuple):
         match = re.search("[1-9][0-9]*", "{_smp_build_ncpus} {_smp_mflags}".format_map(self.macros))
         return int(match[0]) if match else None
 
+    def unknown_value(self) -> str:
+        """Say which value that the subpackages need is not known yet, if any.
+
+        rpm reads a spec to learn its build requirements, and one of those may define the value.
+        """
+        labels = {"_kpack_name": "Name", "_kpack_evr": "the version"}
+        labels.update((name, f"%{name}") for name in self.macros if name.startswith("kpack_"))
+        values = {label: self.macros[name] for name, label in labels.items()}
+        for label, value in {**values, "-n": self.named_host}.items():
+            if "%" in value:
+                return f"{label} is {value.strip()!r}, which has a macro that is not defined"
+        if not self.disabled and not split_names(self.macros["kpack_arches"]):
+            return "the spec needs the GPU targets: add '%global kpack_arches …' at its top"
+        return ""
+
     def processors(self) -> tuple[str, ...]:
         return self._parsed("kpack_arches", parse_processors)
 

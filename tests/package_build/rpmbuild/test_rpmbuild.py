@@ -7,7 +7,7 @@ import pytest
 
 from test_assets.builder import HIP, SOURCES
 from tests.support import forge, oracle
-from tests.support.rpm import ALONE, DECLARED, KERNELS, LIBDIR, LIBRARY, Project, rpmbuild
+from tests.support.rpm import ALONE, DECLARED, KERNELS, LIBDIR, LIBRARY, Project, rpmbuild, rpms_in
 from tests.support.stage import assert_runs_offloaded
 from tests.support.tools import ROOT, kpack, run
 
@@ -210,7 +210,8 @@ def test_alone_on_an_older_rpm(tmp_path, installed, library):
         ({"globals": "%global kpack_arches gfx90a"}, "kpack_arches gfx90a;gfx1100"),
         ({"globals": "%global kpack_arches gfx90a, gfx1100 gfx1200"}, "take gfx1200 out"),
         ({"globals": "%global kpack_arches gfx90a $(touch x)"}, "is not a GPU target"),
-        ({"globals": ""}, "needs the GPU targets"),
+        ({"globals": ""}, "needs the GPU targets: add '%global kpack_arches"),
+        ({"globals": "%global kpack_arches %{typo}"}, "%kpack_arches is '%{typo}', which has a"),
         ({"requires": ""}, "add %{?kpack_requires} to its preamble"),
         (
             {"requires": "", "more": TESTS.replace("%desc", "%kpack_requires\n%desc")},
@@ -219,10 +220,33 @@ def test_alone_on_an_older_rpm(tmp_path, installed, library):
         ({"more": TESTS, "files": "%files test\n/usr/lib64/lib*"}, "make it require work"),
         ({"packages": "", "files": "/usr/lib64/lib*\n%kpack_packages"}, "before %install"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_mistakes_name_their_cure(project, fields, words):
     project.fails(words, **fields)
+
+
+@pytest.mark.parametrize("age", ["old", "new"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "%global kpack_arches %{later}",
+        "%global kpack_arches %{?later}",
+        "%global kpack_arches gfx90a %later",
+        "%global kpack_groups %{later}",
+        "%global kpack_obsolete_arches %{later}",
+        "%global kpack_runtime_requires rocm-hip >= %{later}",
+        "%global kpack_python %{later}",
+        "%global kpack_python /no/such/python",
+    ],
+)
+def test_a_spec_is_read_before_its_build_requirements_are_installed(tmp_path, installed, age, line):
+    project = Project(tmp_path, installed, rpmbuild(age))
+    requires = f"BuildRequires: later-macros\n{DECLARED['requires']}"
+    project.build(mode="-bs", globals=f"{DECLARED['globals']}\n{line}", requires=requires)
+    (source,) = rpms_in(tmp_path / "top/SRPMS").values()
+    assert "later-macros" in source.query("--requires")
+    assert "kpack_requires: warning: " in project.log
 
 
 def test_the_build_root_inside_device_code(project, build):
