@@ -179,7 +179,7 @@ class Settings:
         "auto",
         "load the code through libhipkpack; --bridge=auto does so if the runtime needs it",
         auto_switch,
-        defaults={FrontEnd.OFFLOAD: "no", FrontEnd.REPACK: "yes"},
+        defaults={FrontEnd.REPACK: "yes"},
         macro="kpack_bridge",
     )
     runtime_depends: str | None = _row(

@@ -73,9 +73,13 @@ def stage(build, tmp_path):
 
 
 @shared_fixture
-def installed(tmp_path_factory):
-    """The environment in which outside programs find us, as pip installed us under a prefix."""
-    return install(tmp_path_factory.mktemp("installed"))
+def installed(tmp_path_factory, build):
+    """The environment in which outside programs find us, as pip installed us under a prefix.
+
+    Its HIP runtime can load archives, so a build attaches the bridge only if a test wants that.
+    """
+    runtime = {"LD_LIBRARY_PATH": str(build.runtime(capable=True).parent)}
+    return {**install(tmp_path_factory.mktemp("installed")), **runtime}
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,7 @@
-"""Inspect the HIP runtime that a binary loads: can it read archives, and which code does it run?"""
+"""Inspect the HIP runtime that a binary loads: can it read archives, and which code does it run?
+
+bridge/traits.c reads the same signs from the runtime in memory.
+"""
 
 from __future__ import annotations
 
@@ -16,9 +19,9 @@ from kpack_pkg.fs.region import open_region
 from kpack_pkg.hip.bridge import ENTRY, is_bridge_name
 from kpack_pkg.hip.symbols import REGISTER, find_symbols
 
-# A capable runtime links to the loader, opens it by name, or has it built in.
-_SIGNS = (b"librocm_kpack", b"kpack_load_code_object", b"ROCM_KPACK_PATH")
-_NAME = re.compile(r"libamdhip64[^/]*\.so[.0-9]*")  # auditwheel puts a hash in it
+# A runtime that can load archives links to AMD's loader, opens it by name, or has it built in.
+_LOADER_SIGNS = (b"librocm_kpack", b"kpack_load_code_object", b"ROCM_KPACK_PATH")
+_RUNTIME_NAME = re.compile(r"libamdhip64[^/]*\.so[.0-9]*")  # auditwheel puts a hash in it
 _SYMBOL_VERSION = re.compile(rb"(?<=\0)hip_([0-9]+)\.([0-9]+)(?=\0)")
 # Debian's patch for siblings changes neither version nor symbols. But it lists the last digits of
 # gfx900's siblings twice, and the compiler keeps those as constants or within instructions.
@@ -26,11 +29,15 @@ _SIBLING_SIGNS = (b"0269", b"029c")
 
 
 class Verdict(NamedTuple):
-    """The first two are messages about the first binary that they are true of."""
+    """Whether some binaries will find their code once they are split.
 
-    incapable: str | None = None
-    unknown: str | None = None
-    sonames: frozenset[str] = frozenset()  # of the runtimes that are asked for
+    Each message is about the first binary that it is true of.
+    """
+
+    incapable: str | None = None  # its runtime cannot load archives
+    unknown: str | None = None  # its runtime is not on this machine
+    built_in: str | None = None  # its runtime cannot, and the bridge cannot be attached either
+    sonames: frozenset[str] = frozenset()  # of the runtimes that the binaries ask for
 
 
 class Abilities(NamedTuple):
@@ -39,111 +46,136 @@ class Abilities(NamedTuple):
     generics: bool = True
     spirv: bool = True
     siblings: bool | None = None
-    major: int | None = None  # of its version
+    # That of its newest symbols, so HIP 5.7 counts as (5, 6) and HIP 6.3 as (6, 2).
+    version: tuple[int, int] | None = None
+
+    @property
+    def major(self) -> int | None:
+        return self.version[0] if self.version else None
 
 
 class Runtimes:
-    """Looks in `roots`, of which the first holds the binaries."""
+    """Finds and inspects runtimes in `roots`, of which the first holds the binaries."""
 
     def __init__(self, roots: Sequence[str]) -> None:
         self._root, self.finder = roots[0], Finder(roots)
-        self._found: dict[tuple[str, Links], Library] = {}
+        self._runtimes: dict[tuple[str, Links], Library] = {}
         self._defined: dict[tuple[str, str], bool] = {}
-        self._capable: dict[str, bool] = {}
+        self._loaders: dict[str, bool] = {}
         self._abilities: dict[str, Abilities] = {}
 
-    def judge(self, binaries: Iterable[tuple[str, Links]]) -> Verdict:
-        incapable = unknown = None
+    def judge(
+        self, binaries: Iterable[tuple[str, Links]], with_own_runtime: Iterable[str] = ()
+    ) -> Verdict:
+        """Say which binaries could not load archives without the bridge.
+
+        `with_own_runtime` lists further binaries, which do not import the runtime's function.
+        """
+        incapable = unknown = built_in = None
         sonames = set()
         for path, links in binaries:
-            name, found = self._runtime(os.path.join(self._root, path), links)
-            sonames.add(name)
-            if found is None:
+            soname, runtime = self._find_runtime(path, links)
+            sonames.add(soname)
+            if runtime is None:
                 unknown = unknown or (
-                    f"{shown(path)}: found no {shown(name or 'libamdhip64')} to inspect; "
-                    "the binary will need a HIP runtime that can load kpack archives"
+                    f"{shown(path)}: found no {shown(soname or 'libamdhip64')} to inspect, "
+                    "so its HIP runtime may be unable to load kpack archives"
                 )
-            elif not self._can_load(found):
+            elif not self._has_loader(runtime):
                 incapable = incapable or (
-                    f"{shown(path)} links to {shown(found)}, which cannot load kpack archives, "
-                    "so with that runtime it would find no GPU code"
+                    f"{shown(path)} links to {shown(runtime)}, which cannot load kpack archives"
                 )
-        return Verdict(incapable, unknown, frozenset(sonames - {""}))
+        for path in with_own_runtime:
+            if not self._has_loader(os.path.join(self._root, path)):
+                built_in = built_in or (
+                    f"{shown(path)} has its HIP runtime built in, which cannot load kpack "
+                    "archives and leaves no place for the bridge"
+                )
+        return Verdict(incapable, unknown, built_in, frozenset(sonames - {""}))
 
-    def guess_incapable(self, installed: str) -> bool:
-        """For when there is no binary yet: about the first runtime that one could link to.
+    def guess_needs_bridge(self, installed: str) -> bool:
+        """Guess whether a build will attach the bridge, before it has made any binary.
 
-        That is any in LD_LIBRARY_PATH, or else one of the system's that matches `installed`.
+        This goes by the first runtime that a binary could link to: any in LD_LIBRARY_PATH, or
+        else one of the system's whose name matches `installed`. With none, it will attach.
         """
         system = set(map(os.path.abspath, self.finder.system_folders))
         for folder in self.finder.folders():
             pattern = installed if folder in system else "libamdhip64.so*"
             for path in sorted(glob.glob(f"{glob.escape(folder)}/{pattern}")):
                 with suppress(OSError, KpackError):
-                    return not self._can_load(path)
-        return False
+                    return not self._has_loader(path)
+        return True
 
     def abilities(self, path: str, links: Links, is_split: bool) -> Abilities:
-        found = self._runtime(os.path.join(self._root, path), links).path
-        if found is None:
+        """Return what the runtime of the binary at `path` can do for it."""
+        runtime = self._find_runtime(path, links).path
+        if runtime is None:
             return Abilities()
-        if found not in self._abilities:
-            self._abilities[found] = _abilities_of(Image.parse(open_region(found)))
-        if is_split and self._can_load(found):  # AMD's loader looks for no sibling's archive
-            return self._abilities[found]._replace(siblings=False)
-        return self._abilities[found]
+        if runtime not in self._abilities:
+            self._abilities[runtime] = _read_abilities(Image.parse(open_region(runtime)))
+        if is_split and self._has_loader(runtime):  # AMD's loader looks for no sibling's archive
+            return self._abilities[runtime]._replace(siblings=False)
+        return self._abilities[runtime]
 
     def finds_bridge(self, path: str, links: Links) -> bool:
-        """Whether the binary loads a bridge, under any name at all."""
-        loaded = list(self.finder.closure(os.path.join(self._root, path), links))
-        if named := [item for item in loaded if is_bridge_name(item.name)]:
-            return all(item.path for item in named)
-        return any(item.path and self._defines(item.path, ENTRY) for item in loaded)
+        """Return whether the binary loads a bridge, under any name at all."""
+        libraries = list(self.finder.closure(os.path.join(self._root, path), links))
+        bridges = [library for library in libraries if is_bridge_name(library.name)]
+        if bridges:
+            return all(bridge.path for bridge in bridges)
+        return any(self._defines(library, ENTRY) for library in libraries)
 
-    def _runtime(self, path: str, links: Links) -> Library:
-        """The library with the runtime's name, or else a copy under any name at all."""
-        place = os.path.dirname(path), links
-        if place not in self._found:
-            others = []
-            for library in self.finder.closure(path, links):
-                if _NAME.fullmatch(os.path.basename(library.name)):
-                    break
-                others.append(library)
-            else:
-                copies = (
-                    item for item in others if item.path and self._defines(item.path, REGISTER)
-                )
-                library = next(copies, Library("", None))
-            self._found[place] = library
-        return self._found[place]
+    def _find_runtime(self, path: str, links: Links) -> Library:
+        place = os.path.dirname(path), links  # binaries that agree in these load the same files
+        if place not in self._runtimes:
+            libraries = self.finder.closure(os.path.join(self._root, path), links)
+            self._runtimes[place] = self._pick_runtime(libraries)
+        return self._runtimes[place]
 
-    def _defines(self, path: str, name: str) -> bool:
-        if (path, name) not in self._defined:
+    def _pick_runtime(self, libraries: Iterable[Library]) -> Library:
+        """Return the library with the runtime's name, or else a copy under any name at all."""
+        others = []
+        for library in libraries:
+            if _RUNTIME_NAME.fullmatch(os.path.basename(library.name)):
+                return library
+            others.append(library)
+        for library in others:
+            if self._defines(library, REGISTER):
+                return library
+        return Library("", None)
+
+    def _defines(self, library: Library, name: str) -> bool:
+        if library.path is None:
+            return False
+        key = library.path, name
+        if key not in self._defined:
             try:
-                symbols = find_symbols(Image.parse(open_region(path)), name)
-                self._defined[path, name] = any(s.name == name and s.section for s in symbols)
+                symbols = find_symbols(Image.parse(open_region(library.path)), name)
+                self._defined[key] = any(s.name == name and s.section for s in symbols)
             except KpackError:
-                self._defined[path, name] = False
-        return self._defined[path, name]
+                self._defined[key] = False
+        return self._defined[key]
 
-    def _can_load(self, path: str) -> bool:
-        if path not in self._capable:
+    def _has_loader(self, path: str) -> bool:
+        if path not in self._loaders:
             image = Image.parse(open_region(path))
             strings = [image.content(s) for s in image.sections if s.name in (".dynstr", ".rodata")]
             regions = strings or [image.region]
-            self._capable[path] = any(r.contains(sign) for r in regions for sign in _SIGNS)
-        return self._capable[path]
+            self._loaders[path] = any(r.contains(sign) for r in regions for sign in _LOADER_SIGNS)
+        return self._loaders[path]
 
 
-def _abilities_of(image: Image) -> Abilities:
-    """HIP's version is the newest among the versions of its symbols."""
+def _read_abilities(image: Image) -> Abilities:
+    """Tell a runtime's abilities from the versions of its symbols, and from its constants."""
     names = b"".join(image.table(s) for s in image.sections if s.name == ".dynstr")
     versions = [(int(major), int(minor)) for major, minor in _SYMBOL_VERSION.findall(names)]
     if not versions:
         return Abilities()
-    is_recent = max(versions) >= (6, 4)
+    version = max(versions)
+    if version == (6, 5):  # there is no such release: these are the newest symbols of HIP 7.0
+        version = (7, 0)
+    is_recent = version >= (6, 4)
     places = [image.content(s) for s in image.sections if s.name in (".rodata", ".text")]
     is_patched = all(any(place.contains(sign) for place in places) for sign in _SIBLING_SIGNS)
-    return Abilities(
-        generics=is_recent, spirv=is_recent, siblings=is_patched, major=max(versions)[0]
-    )
+    return Abilities(generics=is_recent, spirv=is_recent, siblings=is_patched, version=version)

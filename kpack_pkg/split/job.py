@@ -16,6 +16,7 @@ from kpack_pkg.elf.rewrite import Rewrite
 from kpack_pkg.formats.marker import Marker
 from kpack_pkg.fs.transaction import Transaction, session
 from kpack_pkg.fs.tree import refuse_symlinks
+from kpack_pkg.hip.bridge import SONAME
 from kpack_pkg.hip.rewrite import plan_offload, plan_repair
 from kpack_pkg.hip.wrappers import MARKER_SECTION, find_wrappers
 from kpack_pkg.split.debug_archives import find_debug
@@ -23,7 +24,7 @@ from kpack_pkg.split.earlier_run import old_archives
 from kpack_pkg.split.keep_gpus import narrow
 from kpack_pkg.split.missing_loose import missing_loose_files
 from kpack_pkg.split.outcome import Outcome, describe
-from kpack_pkg.split.plan import Change, make_plan
+from kpack_pkg.split.plan import Change, make_plan, reason_for_bridge
 from kpack_pkg.split.request import Request
 from kpack_pkg.split.shards import add_shards
 from kpack_pkg.split.survey import survey
@@ -156,17 +157,28 @@ def _lay_out(change: Change, cure: str) -> Rewrite:
         return plan_offload(image, change.marker.encode(), find_wrappers(image), change.attach)
 
 
+def _tell_about_runtime(job: Job) -> None:
+    if reason := reason_for_bridge(job.request, job.plan.survey.runtime):
+        job.log.note(
+            f"{reason}; so the bridge is attached, and the binaries need {SONAME} wherever they "
+            "run (--no-bridge leaves it off)"
+        )
+    runtime = job.plan.runtime
+    if doubt := runtime.incapable or runtime.unknown:
+        job.log.warn(f"{doubt}; --bridge makes it load its code on any runtime")
+    if runtime.built_in:
+        job.log.warn(f"{runtime.built_in}; {job.request.cures.exclude}")
+
+
 def offload(request: Request, reporter: Reporter, dry_run: bool = False) -> Outcome:
-    """The job outside a package build, where the runtime guard only warns."""
+    """Split a tree outside a package build, where a runtime without a loader is no error."""
     request = request.checked()
     outside = [] if request.device_prefix is None else [request.device_prefix]
     with session(request.tree, outside, reporter, dry_run) as transaction:
         job = Job(request, WarningLog(reporter))
-        runtime = job.plan.runtime
-        incapable = runtime.incapable and f"{runtime.incapable}; pass --bridge to mend that"
-        for message in (*job.plan.survey.remarks.idle.values(), incapable, runtime.unknown):
-            if message:
-                job.log.warn(message)
+        for message in job.plan.survey.remarks.idle.values():
+            job.log.warn(message)
+        _tell_about_runtime(job)
         if not dry_run:
             job.stage(transaction)
     return job.outcome(written=not dry_run)

@@ -104,7 +104,7 @@ def make_plan(request: Request, survey: Survey) -> Plan:
         destinations=destinations,
         devices=devices,
         uses_bridge=bool(attached) or any(item.has_bridge for item in _binaries(survey)),
-        runtime=Verdict() if attached else survey.runtime,
+        runtime=Verdict(built_in=survey.runtime.built_in) if attached else survey.runtime,
         warnings=warnings,
     )
 
@@ -113,10 +113,22 @@ def _binaries(survey: Survey) -> list[FatBinary | SplitBinary]:
     return [*survey.fat, *survey.split]
 
 
+def reason_for_bridge(request: Request, runtime: Verdict) -> str | None:
+    """Say why the bridge is attached although nobody asked for it, if it is.
+
+    A package whose runtime cannot be found gets it too, as nobody could add it later. The bridge
+    stands aside if that runtime turns out to have its own loader.
+    """
+    if request.bridge != "auto":
+        return None
+    is_package = request.libdir is not None
+    return runtime.incapable or (runtime.unknown if is_package else None)
+
+
 def _to_attach(request: Request, survey: Survey) -> set[str]:
     if request.bridge == "yes":
         wanted = _binaries(survey)
-    elif request.bridge == "auto" and survey.runtime.incapable:
+    elif reason_for_bridge(request, survey.runtime):
         ours: list[FatBinary | SplitBinary] = [*survey.fat, *(item for item, _ in survey.earlier)]
         wanted = [item for item in ours if item.can_attach]  # any other has a runtime built in
     else:

@@ -86,7 +86,11 @@ def survey(request: Request) -> Survey:
     ours = [item for item in split if is_ours(item.marker, item.file.paths, request)]
     moved, leftovers = _device_trees(request)
     hosts: list[FatBinary | SplitBinary] = [*fat, *ours]
-    unbridged = [(host.file.path, host.links) for host in hosts if not host.has_bridge]
+    unbridged = [host for host in hosts if not host.has_bridge]
+    runtime = Runtimes([root, *request.other_trees, "/"]).judge(
+        [(host.file.path, host.links) for host in unbridged if host.can_attach],
+        with_own_runtime=[host.file.path for host in unbridged if not host.can_attach],
+    )
     return Survey(
         paths=[*listing.files, *listing.symlinks],
         fat=fat,
@@ -100,7 +104,7 @@ def survey(request: Request) -> Survey:
         leftovers=leftovers,
         old_archives=old_archives(request),
         old_debug_archives=old_debug_archives(request),
-        runtime=Runtimes([root, *request.other_trees, "/"]).judge(unbridged),
+        runtime=runtime,
         remarks=remark_on_patterns(request, [*listing.files, *moved.owners], summaries),
     )
 

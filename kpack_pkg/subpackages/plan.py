@@ -12,6 +12,7 @@ from kpack_pkg.base.reporter import WarningLog
 from kpack_pkg.elf.libraries import Finder
 from kpack_pkg.hip.bridge import SONAME
 from kpack_pkg.split.job import Job
+from kpack_pkg.split.plan import reason_for_bridge
 from kpack_pkg.split.request import Request
 from kpack_pkg.subpackages.manifest import manifest_path
 from kpack_pkg.subpackages.package_set import PackageSet, device_packages
@@ -60,7 +61,9 @@ def _check_runtime(job: Job) -> None:
         if verdict.incapable:
             cure = job.request.cures.runtime
             raise KpackError(f"{verdict.incapable}; let it attach the bridge, or {cure}")
-        if verdict.unknown:
+        if verdict.built_in:
+            raise KpackError(f"{verdict.built_in}; {job.request.cures.exclude}")
+        if verdict.unknown:  # and the packager has turned the bridge off
             job.log.warn(verdict.unknown)
     elif named := _NAMED_RUNTIME.findall(relation):
         for soname in sorted(verdict.sonames):
@@ -84,6 +87,6 @@ def _find_bridge(job: Job, package: str) -> str:
         f"{SONAME} is not on this machine; install {package} for the target architecture, "
         "or run 'make -C bridge install' in the source of kpack-pkg"
     )
-    if request.bridge == "auto" and (why := survey.runtime.incapable):
+    if why := reason_for_bridge(request, survey.runtime):
         message = f"{why}. The bridge mends that, but {message}. Or else {request.cures.runtime}"
     raise KpackError(message)

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support import forge, oracle
 from tests.support.stage import Stage
+from tests.support.stage import assert_runs_offloaded
 from tests.support.tools import KPACK, ROOT, contents, kpack, run
 
 
@@ -95,11 +96,20 @@ def test_a_log_gets_plain_lines_and_a_terminal_a_bar(stage):
 
 
 @pytest.mark.parametrize("capable", [False, True])
-def test_the_runtime_guard_only_warns(stage, build, monkeypatch, capable):
-    stage.add()
+def test_the_bridge_is_attached_where_the_runtime_needs_it(stage, build, monkeypatch, capable):
+    program = stage.add()
     monkeypatch.setenv("LD_LIBRARY_PATH", str(build.runtime(capable=capable).parent))
-    said = stage.succeeds().stderr
-    assert ("cannot load kpack archives" in said) == ("warning" in said) == (not capable)
+    said = stage.offload().stderr
+    assert "warning" not in said
+    assert ("cannot load kpack archives; so the bridge is attached" in said) == (not capable)
+    assert_runs_offloaded(build, program, bridged=not capable)
+
+
+def test_no_bridge_leaves_it_off_with_a_warning(stage, build, monkeypatch):
+    stage.add()
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(build.runtime().parent))
+    said = stage.succeeds("--no-bridge").stderr
+    assert re.search("warning: .* cannot load kpack archives; --bridge makes", said)
 
 
 def test_the_runtime_is_found_through_the_runpath(stage, build):

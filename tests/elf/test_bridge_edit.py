@@ -90,7 +90,8 @@ def test_an_excluded_hard_link_is_not_left_behind(stage):
 def test_the_api_scan_and_verify_know_of_it(stage, build, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(build.runtime().parent))
     thin = stage.add()
-    assert "--bridge" in offload_tree(stage.tree, "pkg", dry_run=True).warnings[0]
+    assert offload_tree(stage.tree, "pkg", dry_run=True).bridged == ("usr/bin/program",)
+    assert "--bridge" in offload_tree(stage.tree, "pkg", bridge=False, dry_run=True).warnings[0]
     with pytest.raises(KpackError, match="auto, yes or no"):
         offload_tree(stage.tree, "pkg", bridge="maybe")
     outcome = offload_tree(stage.tree, "pkg", bridge=True)

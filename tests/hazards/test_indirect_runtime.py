@@ -24,7 +24,7 @@ def test_through_other_libraries(stage, build, name, depth, capable):
         below = library(stage.tree / f"lib/libmid{number}.so", below)
     library(stage.tree / "lib/libtop.so", build.unit(), below)
     said = stage.offload().stderr
-    assert (f"lib/{name}, which cannot load" in said) == ("warning" in said) == (not capable)
+    assert (f"lib/{name}, which cannot load" in said) == ("bridge is attached" in said) == (not capable)
 
 
 @pytest.mark.parametrize(("tags", "words"), [("disable", "cannot load"), ("enable", "found no")])
@@ -40,7 +40,7 @@ def test_a_runtime_for_another_machine_is_passed_over(stage, build, monkeypatch)
     forge.overwrite(foreign, 18, b"\xb7")  # aarch64
     monkeypatch.setenv("LD_LIBRARY_PATH", f"/foreign:{build.runtime(capable=True).parent}")
     stage.add()
-    assert "warning" not in stage.offload().stderr
+    assert "load kpack archives" not in stage.offload().stderr
 
 
 def test_a_library_that_only_calls_the_runtime_is_not_it(stage, build):

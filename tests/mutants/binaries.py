@@ -98,7 +98,7 @@ MUTANTS = [
     *mutants(
         "hip/runtime",
         [INDIRECT],
-        always_capable=("elif not self._can_load(found):", "elif False:"),
+        always_capable=("elif not self._has_loader(runtime):", "elif False:"),
         renamed_copy=('next(copies, Library("", None))', 'Library("", None)'),
         importer=("s.name == name and s.section", "s.name == name"),
     ),

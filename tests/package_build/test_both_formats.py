@@ -154,10 +154,22 @@ def test_dh_says_how_to_get_the_bridge(source, build, old_runtime):
     source.fails("cannot load kpack archives", **old_runtime)
 
 
-@pytest.mark.parametrize("generators", ["on", "off", "filtered"])
-def test_rpm_attaches_the_bridge_where_the_runtime_needs_it(
-    project, build, old_runtime, generators, tmp_path
+def test_a_runtime_that_is_built_in_stops_the_build(source, build):
+    source.ship("usr/bin/static", build.link(None, "static"))
+    source.fails("usr/bin/static has its HIP runtime built in", "dh_kpack -X")
+    source.rules("override_dh_kpack:\n\tdh_kpack -Xstatic")
+    assert "libwork1-gfx90a" in source.build()
+
+
+@pytest.mark.parametrize(
+    ("generators", "is_found"),
+    [("on", True), ("off", True), ("filtered", True), ("on", False), ("filtered", False)],
+)
+def test_rpm_attaches_the_bridge_unless_the_runtime_is_known_to_do_without(
+    project, build, old_runtime, generators, is_found, tmp_path
 ):
+    if not is_found:  # as in a private prefix
+        old_runtime = {"LD_LIBRARY_PATH": str(build.passing_bridge().parent)}
     if generators != "filtered":
         del project.defines["__requires_exclude"]
     if generators == "off":

@@ -52,7 +52,7 @@ def _requires_bridge(spec: Spec) -> bool:
     if mode != "auto" or not (spec.turns_generators_off or spec.filters(f"{SONAME}()(64bit)")):
         return mode == "yes"
     pattern = "libamdhip64.so*" if spec.turns_generators_off else "libamdhip64.so"
-    return Runtimes(["/"]).guess_incapable(pattern)
+    return Runtimes(["/"]).guess_needs_bridge(pattern)
 
 
 def declare(spec: Spec, step: str, with_generic: bool) -> list[str]:

@@ -128,7 +128,6 @@ def test_other_packages_stay_fat(source, build):
     debs = source.build()
     assert set(debs) == {*SPLIT, "work-tests"} and "work-tests stays fat" in source.log
     assert oracle.fat_code(debs["work-tests"].unpack() / "usr/bin/program")
-    assert "found no libamdhip64.so.7 to inspect" in source.log
 
 
 @pytest.mark.parametrize(
