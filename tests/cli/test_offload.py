@@ -10,8 +10,7 @@ import sys
 import pytest
 
 from tests.support import forge, oracle
-from tests.support.stage import Stage
-from tests.support.stage import assert_runs_offloaded
+from tests.support.stage import Stage, assert_runs_offloaded
 from tests.support.tools import KPACK, ROOT, contents, kpack, run
 
 

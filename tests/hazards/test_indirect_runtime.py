@@ -24,7 +24,11 @@ def test_through_other_libraries(stage, build, name, depth, capable):
         below = library(stage.tree / f"lib/libmid{number}.so", below)
     library(stage.tree / "lib/libtop.so", build.unit(), below)
     said = stage.offload().stderr
-    assert (f"lib/{name}, which cannot load" in said) == ("bridge is attached" in said) == (not capable)
+    assert (
+        (f"lib/{name}, which cannot load" in said)
+        == ("bridge is attached" in said)
+        == (not capable)
+    )
 
 
 @pytest.mark.parametrize(("tags", "words"), [("disable", "cannot load"), ("enable", "found no")])
