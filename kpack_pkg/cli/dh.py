@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console
-from kpack_pkg.cli.offload import print_outcome
+from kpack_pkg.cli.offload import print_outcome, report_gain
 from kpack_pkg.cli.parser import Parser
-from kpack_pkg.package_build.debhelper import dh_kpack_builddeb, dh_kpack_restore
+from kpack_pkg.package_build.debhelper import dh_kpack_builddeb, dh_kpack_restore, workspace
 from kpack_pkg.package_build.debhelper.dh_kpack import split_packages
 from kpack_pkg.package_build.debhelper.last_check import check_build
 from kpack_pkg.package_build.debhelper.settings_file import expanded, read_settings, with_words
 from kpack_pkg.package_build.debhelper.workspace import Build
+from kpack_pkg.package_build.gain import gain_of
 from kpack_pkg.package_files.deb.control import CONTROL, Control
 from kpack_pkg.settings import FrontEnd
 
@@ -60,7 +61,14 @@ def run(args: argparse.Namespace, console: Console) -> int:
         dh_kpack_builddeb.discard_unwanted(build, console)
         dh_kpack_builddeb.build_packages(build, args.jobs, console, args.dpkg_deb_option)
         check_build(build, console)
+        _report_gains(build, console)
     return 0
+
+
+def _report_gains(build: Build, console: Console) -> None:
+    for record in workspace.load_records(build.trees):
+        if record.packages.devices:
+            report_gain(gain_of(record, workspace.installed_sizes(record)), console)
 
 
 def _split(build: Build, args: argparse.Namespace, console: Console) -> None:
@@ -81,3 +89,4 @@ def _split(build: Build, args: argparse.Namespace, console: Console) -> None:
     if not args.sequence and not args.dry_run:  # nothing will run the later steps
         dh_kpack_restore.restore(build)
         dh_kpack_builddeb.build_packages(build, args.jobs, console)
+        _report_gains(build, console)

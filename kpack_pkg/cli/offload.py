@@ -12,6 +12,7 @@ from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, counted, print_outcome_json, print_table, size
 from kpack_pkg.cli.parser import Parser
 from kpack_pkg.gpu.targets import sort_names
+from kpack_pkg.package_build.gain import WORTHWHILE_BYTES, Gain
 from kpack_pkg.settings import FrontEnd, Settings
 from kpack_pkg.split.job import offload
 from kpack_pkg.split.outcome import Outcome
@@ -67,3 +68,20 @@ def print_outcome(outcome: Outcome, dry_run: bool = False) -> None:
         print("no device code to move")
     if dry_run:
         print("dry run: nothing was changed")
+
+
+def report_gain(gain: Gain | None, console: Console) -> None:
+    """Tell a packager what the split of one host was worth."""
+    if gain is None:
+        return
+    one_gpu = " to ".join(dict.fromkeys([size(gain.one_gpu_least), size(gain.one_gpu_most)]))
+    console.note(
+        f"{gain.host} installs {size(gain.fat)} when fat, {size(gain.every_gpu)} with every GPU, "
+        f"and {one_gpu} with one"
+    )
+    if gain.best_saving < WORTHWHILE_BYTES:
+        saving = f"at most {size(gain.best_saving)}" if gain.best_saving > 0 else "nothing"
+        console.warn(
+            f"{gain.host} gains {gain.new_packages} packages to save {saving}; "
+            "consider leaving it fat"
+        )

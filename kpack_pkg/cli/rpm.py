@@ -7,12 +7,14 @@ import argparse
 from kpack_pkg.base.errors import KpackError
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console
-from kpack_pkg.cli.offload import print_outcome
+from kpack_pkg.cli.offload import print_outcome, report_gain
 from kpack_pkg.cli.parser import Parser
+from kpack_pkg.package_build.gain import gain_of
 from kpack_pkg.package_build.rpmbuild import kpack_offload
 from kpack_pkg.package_build.rpmbuild.kpack_packages import declare
 from kpack_pkg.package_build.rpmbuild.manifests import write_manifests
 from kpack_pkg.package_build.rpmbuild.spec import Spec
+from kpack_pkg.package_files.rpm.read import name_and_size
 from kpack_pkg.settings import FrontEnd
 
 
@@ -49,7 +51,9 @@ def run(args: argparse.Namespace, console: Console) -> int:
         if args.partial:
             check_one_package(spec, args.packages, args.partial, console)
         else:
-            check_packages(spec, args.packages, console)
+            sizes = dict(map(name_and_size, check_packages(spec, args.packages, console)))
+            for record in spec.records():
+                report_gain(gain_of(record, sizes), console)
     elif reason := spec.unknown_value():
         print(f"postponed\n{reason}")
     else:

@@ -19,6 +19,7 @@ class Record(NamedTuple):
     relations: Mapping[str, Relations] = {}  # by package
     left_out: Sequence[str] = ()  # declared packages that get no code
     late: Mapping[str, str] = {}  # host libraries that move once they are stripped -> suffix
+    removed_bytes: int | None = None  # how much smaller the host is than the fat package
 
     @property
     def host(self) -> str:

@@ -5,7 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
-from tests.support.tools import kpack, run
+from test_assets.builder import MissingTool
+from tests.support.tools import EXTRA_TOOLS, kpack, run
 
 LIBDIR = "usr/lib/x86_64-linux-gnu"
 LIBRARY = f"{LIBDIR}/libwork.so.1"
@@ -38,6 +39,25 @@ def inside(folder):
         yield
     finally:
         os.chdir(before)
+
+
+def with_compat_14(env, folder):
+    """Add Debian 13's debhelper to `env`, if the system's is too old for most of that level."""
+    if "automatic_substvars" in Path("/usr/bin/dh_gencontrol").read_text():
+        return env
+    root = EXTRA_TOOLS / "debhelper-new"
+    if not root.is_dir():
+        raise MissingTool("a debhelper with compat 14")
+    folder.mkdir()
+    for command in root.glob("usr/bin/dh*"):
+        (folder / command.name).symlink_to(command)
+    (folder / "Debian").symlink_to(root / "usr/share/perl5/Debian")
+    return {
+        **env,
+        "PATH": f"{folder}:{env['PATH']}",
+        "PERL5LIB": f"{folder}:{env['PERL5LIB']}",
+        "DH_DATAFILES": str(root / "usr/share/debhelper"),
+    }
 
 
 class Deb:

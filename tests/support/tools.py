@@ -13,6 +13,7 @@ from kpack_pkg.cli.main import main
 from test_assets.builder import MissingTool, llvm_bin
 
 ROOT = Path(__file__).resolve().parents[2]
+EXTRA_TOOLS = Path(os.environ.get("KPACK_EXTRA_TOOLS", ROOT / ".cache/tools"))
 KPACK = [sys.executable, "-m", "kpack_pkg"]
 
 
@@ -64,8 +65,7 @@ def version_of(program):
 
 def find_version(name, accept):
     """`name` in a version that `accept` likes: from PATH, or one that `make check` fetched."""
-    extra = Path(os.environ.get("KPACK_EXTRA_TOOLS", ROOT / ".cache/tools"))
-    for candidate in (shutil.which(name), *sorted(extra.glob(f"*/bin/{name}"))):
+    for candidate in (shutil.which(name), *sorted(EXTRA_TOOLS.glob(f"*/bin/{name}"))):
         if candidate and accept(version_of(candidate)):
             return str(candidate)
     raise MissingTool(f"another version of {name}")

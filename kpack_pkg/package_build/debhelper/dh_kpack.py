@@ -78,7 +78,7 @@ def split_packages(
         if not dry_run:
             for host in hosts:
                 with blame(host.record.host):
-                    stage_host(transaction, host, build.in_sequence)
+                    stage_host(transaction, host, build)
     _advise_declaring(hosts, reporter)
     return {job.request.name: job.outcome(written=not dry_run) for job in jobs}
 

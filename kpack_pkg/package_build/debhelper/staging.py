@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import NamedTuple
+
+from debian.substvars import Substvars
 
 from kpack_pkg.fs.transaction import Transaction
 from kpack_pkg.gpu.targets import sort_names
 from kpack_pkg.hip.bridge import SONAME
-from kpack_pkg.package_build import hide_from_strip
+from kpack_pkg.package_build import gain, hide_from_strip
 from kpack_pkg.package_build.debhelper import lintian, stanzas, substvars, workspace
-from kpack_pkg.package_build.debhelper.workspace import HOST
+from kpack_pkg.package_build.debhelper.workspace import HOST, Build
 from kpack_pkg.package_build.record import Record
 from kpack_pkg.package_files import names
+from kpack_pkg.package_files.deb.control import Control, Stanza
 from kpack_pkg.split.job import Job
 from kpack_pkg.subpackages.package_set import Relations
 
@@ -23,8 +27,8 @@ class PlannedHost(NamedTuple):
     bridge: str | None = None  # the library's path, if it is needed
 
 
-def stage_host(transaction: Transaction, host: PlannedHost, in_sequence: bool) -> None:
-    record, job = host.record, host.job
+def stage_host(transaction: Transaction, host: PlannedHost, build: Build) -> None:
+    record, job, in_sequence = host.record, host.job, build.in_sequence
     moving = job.plan.loose if job else {}
     if in_sequence:
         staying = (path for path in hide_from_strip.device_files(record.tree) if path not in moving)
@@ -35,7 +39,7 @@ def stage_host(transaction: Transaction, host: PlannedHost, in_sequence: bool) -
         record = _stage_job(transaction, record, job, in_sequence)
     if host.bridge:
         _offer_bridge(transaction, record.host, host.bridge)
-    _stage_substvars(transaction, record, job)
+    _stage_substvars(transaction, build.control, record, job)
     transaction.write(workspace.record_file(record.host), record.to_text())
 
 
@@ -67,8 +71,9 @@ def _stage_job(transaction: Transaction, record: Record, job: Job, in_sequence: 
         # The last check takes this file for the sign that a package is part of this build.
         if os.path.exists(built := f"{workspace.root_of(record, suffix)}/DEBIAN/control"):
             transaction.remove(built)
+    removed = gain.removed_bytes(job, workspace.load_record(record.host))
     job.stage(transaction, redirects)
-    return record._replace(late=late)
+    return record._replace(late=late, removed_bytes=removed)
 
 
 def _offer_bridge(transaction: Transaction, host: str, library: str) -> None:
@@ -80,7 +85,9 @@ def _offer_bridge(transaction: Transaction, host: str, library: str) -> None:
     transaction.symlink(os.path.relpath(root, "debian"), workspace.bridge_link(host))
 
 
-def _stage_substvars(transaction: Transaction, record: Record, job: Job | None) -> None:
+def _stage_substvars(
+    transaction: Transaction, control: Control, record: Record, job: Job | None
+) -> None:
     earlier = workspace.load_record(record.host)
     stale = earlier.relations if earlier else {}
     unused: Relations = {key: [] for key in stanzas.DEVICE_FIELDS}
@@ -94,7 +101,19 @@ def _stage_substvars(transaction: Transaction, record: Record, job: Job | None) 
     }
     for name, relations in wanted.items():
         path = substvars.path_of(name)
-        text = substvars.edited(
-            path, relations, stale.get(name), offered if name == record.host else None
+        optional = (
+            offered if name == record.host else _inherited_substvars(path, control.packages[name])
         )
-        transaction.write(path, text)
+        transaction.write(path, substvars.edited(path, relations, stale.get(name), optional))
+
+
+def _inherited_substvars(path: str, stanza: Stanza) -> dict[str, str]:
+    """Define what a device stanza's Built-Using names, as the rules may do so only for the host.
+
+    dpkg-gencontrol then does not warn, and dh_kpack_builddeb fills the empty field.
+    """
+    fields = " ".join(map(stanza.get, stanzas.SOURCE_FIELDS))
+    defined = Substvars.load_from_path(path, missing_ok=True)
+    # dpkg's own variables are there for every package.
+    names = re.findall(r"\$\{(?!binary:|source:|dpkg:|vendor:|[SF]:)(\w+:[\w:-]+)\}", fields)
+    return {name: "" for name in names if name not in defined}

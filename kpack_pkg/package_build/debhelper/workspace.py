@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from kpack_pkg.fs.tree import group_links, list_tree
 from kpack_pkg.package_build.hide_from_strip import bring_back
 from kpack_pkg.package_build.record import Record
 from kpack_pkg.package_files.deb.control import Control
@@ -72,6 +73,16 @@ def aside_of(record: Record, suffix: str) -> str:
 def bring_all_back(record: Record) -> None:
     for suffix in (HOST, *record.packages.devices):
         bring_back(aside_of(record, suffix), root_of(record, suffix))
+
+
+def installed_sizes(record: Record) -> dict[str, int]:
+    """Return the bytes in the files of the host and of each device package, by name."""
+    roots = {record.packages.name(s): root_of(record, s) for s in record.packages.devices}
+    sizes = {}
+    for name, root in {record.host: record.tree, **roots}.items():
+        paths = [path for path in list_tree(root).files if not path.startswith("DEBIAN/")]
+        sizes[name] = sum(file.status.st_size for file in group_links(root, paths))
+    return sizes
 
 
 def load_record(host: str) -> Record | None:

@@ -14,7 +14,7 @@ from kpack_pkg.fs.file_filter import FileFilter, globs
 from kpack_pkg.fs.transaction import Transaction, session
 from kpack_pkg.fs.tree import list_tree
 from kpack_pkg.gpu.groups import Grouping, parse_groups
-from kpack_pkg.package_build import hide_from_strip
+from kpack_pkg.package_build import gain, hide_from_strip
 from kpack_pkg.package_build.record import Record
 from kpack_pkg.package_build.rpmbuild import kpack_packages
 from kpack_pkg.package_build.rpmbuild.check_declared import approve
@@ -65,12 +65,14 @@ def offload_host(spec: Spec, settings: Settings, first: bool, reporter: Reporter
         else:
             promised = kpack_packages.promised(spec, declared)._replace(bridge=False)
             relations = rpm.relations(spec.rpm_host, promised, declared.takes_undeclared)
+        former_call = next((record for record in earlier if record.host == spec.host), None)
         record = Record(
             packages,
             tree=job.request.tree,
             declared=declared is not None,
             version=spec.version if packages.devices else "",
             relations={spec.host: relations},
+            removed_bytes=gain.removed_bytes(job, former_call),
         )
         others = [item for item in earlier if item.host != spec.host]
         _write_file_lists(transaction, spec, record, others, job)

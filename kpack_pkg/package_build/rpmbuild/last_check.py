@@ -29,14 +29,18 @@ _CURES = {
 }
 
 
-def check_packages(spec: Spec, words: Sequence[str], reporter: Reporter) -> None:
-    """Check all the packages of a build. If that fails, delete them, so that nobody ships them."""
+def check_packages(spec: Spec, words: Sequence[str], reporter: Reporter) -> list[str]:
+    """Check all the packages of a build, and return their paths.
+
+    If that fails, delete them, so that nobody ships them.
+    """
     paths = list(_rejoined(words))
     try:
         _check(spec, paths, False, reporter)
     except BaseException:
         _delete(paths)
         raise
+    return paths
 
 
 def check_one_package(spec: Spec, words: Sequence[str], notes: str, reporter: Reporter) -> None:

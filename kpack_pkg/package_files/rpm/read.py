@@ -28,6 +28,12 @@ def _rpm(path: str, *options: str) -> str:
         return programs.output("rpm", *options, "--nosignature", "/dev/stdin", stdin=file)
 
 
+def name_and_size(path: str) -> tuple[str, int]:
+    """Return a package's name, and the bytes that its files take when installed."""
+    name, size = _rpm(path, "-qp", "--nodigest", "--qf", "%{name} %{longsize}").split()
+    return name, int(size)
+
+
 def _words_in(term: Term) -> set[str]:
     if isinstance(term, Compound):
         return {term.word}.union(*map(_words_in, term.parts))

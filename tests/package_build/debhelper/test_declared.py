@@ -1,5 +1,6 @@
 """dpkg-buildpackage with device packages that debian/control declares."""
 
+import re
 import shutil
 
 import pytest
@@ -36,7 +37,8 @@ def test_from_source_to_debugger(tmp_path, installed, build):
     assert steps.index("dh_install") < steps.index("dh_kpack") < steps.index("dh_dwz")
     stripping = source.log[source.log.index("   dh_dwz") : source.log.index("   dh_makeshlibs")]
     assert stripping.split() == ["dh_dwz", "-a", "dh_strip", "-a"]
-    assert "warning" not in source.log
+    (warning,) = re.findall(".*warning.*", source.log)
+    assert re.search(r"libwork1 gains 3 packages to save at most [\d.]+ kB", warning)
 
     assert set(debs) == SPLIT
     host, meta, device = (debs[f"libwork1{suffix}"] for suffix in ("", "-gfx-all", "-gfx90a"))
