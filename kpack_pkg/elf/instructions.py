@@ -15,6 +15,7 @@ from kpack_pkg.elf import constants as c
 from kpack_pkg.elf import x86
 from kpack_pkg.elf.image import Image
 from kpack_pkg.elf.unwind import Functions
+from kpack_pkg.elf.x86 import one_of
 
 _CHUNK = 1 << 20
 _MARGIN = 256  # an instruction, or a pair of them, may straddle two chunks
@@ -48,15 +49,11 @@ def uses(image: Image, span: range, wanted: Wanted) -> Iterator[Use]:
             yield from (use for use in found if wanted(use.target))
 
 
-def _one_of(values: Iterable[int]) -> bytes:
-    return b"[" + b"".join(b"\\x%02x" % value for value in sorted(set(values))) + b"]"
-
-
 def _high_bytes(low: int, high: int) -> bytes:
     """A pattern for the last two bytes of any 32-bit number from `low` to `high`."""
     third = range(low >> 16, (high >> 16) + 1)[:256]
     fourth = range(low >> 24, (high >> 24) + 1)[:256]
-    return _one_of(n & 0xFF for n in third) + _one_of(n & 0xFF for n in fourth)
+    return one_of(n & 0xFF for n in third) + one_of(n & 0xFF for n in fourth)
 
 
 def _signed(value: int, bits: int) -> int:
@@ -67,9 +64,9 @@ def _signed(value: int, bits: int) -> int:
 class _X86:
     # A ModRM byte for "relative to the next instruction", after an opcode that takes one.
     _RELATIVE = (
-        _one_of(range(0x05, 0x40, 8))
+        one_of(range(0x05, 0x40, 8))
         + rb"(?=..%s)(?:(?<="
-        + _one_of(x86.WITH_MODRM)
+        + one_of(x86.WITH_MODRM)
         + rb".)|(?<=\x0f..)|(?<=[\x0f\xc5]...)|(?<=\xc4....)|(?<=\x62.....))"
     )
 
@@ -107,16 +104,9 @@ class _X86:
         offset = self.image.offset_of(start)
         if offset is not None:
             code = self.image.region.peek(address - start + x86.LONGEST, offset) + bytes(_MARGIN)
-            at = _start_of(code, 0, address - start)
+            at = x86.instruction_at(code, 0, address - start)
             self.decoded = range(function, start + at)
             yield from filter(None, [_named(code, at, address - start, start)])
-
-
-def _start_of(code: bytes, at: int, field: int) -> int:
-    """Decode from `at`, and return the start of the instruction that holds `field`."""
-    while (end := x86.decode(code, at).end) <= field:
-        at = end
-    return at
 
 
 def _could_name(code: bytes, field: int, base: int) -> Use | None:
@@ -152,7 +142,7 @@ def _words(code: bytes, at: int) -> tuple[int, ...]:
 
 
 def _aligned(top_bytes: Iterable[int], code: bytes) -> Iterator[int]:
-    for match in re.finditer(_one_of(top_bytes), code[3:-_MARGIN:4]):
+    for match in re.finditer(one_of(top_bytes), code[3:-_MARGIN:4]):
         yield 4 * match.start()
 
 
@@ -193,7 +183,7 @@ def _ppc64(image: Image, code: bytes, base: int) -> Iterator[Use]:
 def _riscv64(image: Image, code: bytes, base: int) -> Iterator[Use]:
     """Instructions have 16 or 32 bits, and we do not know where each starts: none is certain."""
     firsts = (0x17, 0x97, 0x37, 0xB7) if image.header.e_type == c.ET_EXEC else (0x17, 0x97)
-    for match in re.finditer(_one_of(firsts), code[:-_MARGIN:2]):
+    for match in re.finditer(one_of(firsts), code[:-_MARGIN:2]):
         at = position = 2 * match.start()
         first = int.from_bytes(code[at : at + 4], "little")
         high = _signed(first & ~0xFFF, 32) + (0 if first & 0x20 else base + at)  # lui, or auipc

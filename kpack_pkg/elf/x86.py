@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 LONGEST = 15
@@ -68,6 +71,60 @@ def decode(code: bytes, at: int) -> Instruction:
     found = _operand(code, at) if has_modrm else Instruction(at)
     numbers = (*found.numbers, found.end) if is_number else found.numbers
     return Instruction(found.end + tail, found.relative, found.absolute, numbers)
+
+
+def instruction_at(code: bytes, at: int, position: int) -> int:
+    """Decode from `at`, and return the start of the instruction that holds `position`."""
+    while True:
+        if run := _common_instructions().match(code, at, position):
+            at = run.end()
+        end = decode(code, at).end
+        if end > position:
+            return at
+        at = end
+
+
+def one_of(values: Iterable[int]) -> bytes:
+    """Return a pattern for one byte with any of these values."""
+    return b"[" + b"".join(b"\\x%02x" % value for value in sorted(set(values))) + b"]"
+
+
+@cache
+def _common_instructions() -> re.Pattern[bytes]:
+    """Compile a pattern for a run of the usual instructions, which is far quicker than `decode`.
+
+    It leaves to `decode` those whose length depends on more than their opcode and operand.
+    """
+    by_size: dict[int, list[int]] = {}
+    for modrm in range(256):
+        if modrm & 0xC7 != 4:  # there, the next byte decides the size
+            by_size.setdefault(_operand(bytes([modrm, 0]), 0).end, []).append(modrm)
+    operands = [one_of(modrms) + b"." * (size - 1) for size, modrms in by_size.items()]
+    operands.append(one_of(range(4, 0x40, 8)) + one_of(sib for sib in range(256) if sib & 7 != 5))
+    operand = b"(?:%s)" % b"|".join(operands)
+
+    def any_opcode(page: bytes, opcodes: Iterable[int]) -> bytes:
+        """Group the opcodes by what `decode` finds after them."""
+        groups: dict[bytes, list[int]] = {}
+        for opcode in opcodes:
+            start = page + bytes([opcode])
+            sample = decode(start + b"\x05" + bytes(LONGEST), 0)  # 05 takes four more bytes
+            has_operand = sample.relative is not None
+            tail = sample.end - len(start) - (5 if has_operand else 0)
+            groups.setdefault(operand * has_operand + b"." * tail, []).append(opcode)
+        largest_first = sorted(groups.items(), key=lambda group: -len(group[1]))
+        return b"(?:%s)" % b"|".join(one_of(opcodes) + rest for rest, opcodes in largest_first)
+
+    irregular = _PREFIXES | _MOVE_IMMEDIATE | _set("0f 62 c4 c5 f6 f7")
+    plain = any_opcode(b"", set(range(256)) - irregular)
+    after_0f = any_opcode(b"\x0f", set(range(256)) - _set("38 3a"))
+    choices = [
+        one_of(_set("40-4f")) + b"?" + plain,
+        one_of(_PREFIXES) + b"*\x0f" + after_0f,
+        one_of(_set("40-47")) + b"?" + one_of(_MOVE_IMMEDIATE) + b".{4}",
+    ]
+    # The matcher keeps some state for each repeat, so their number is bounded.
+    return re.compile(b"(?:%s){1,1000}" % b"|".join(choices), re.DOTALL)
 
 
 def _opcode_page(code: bytes, at: int) -> tuple[int, int]:

@@ -31,6 +31,15 @@ def test_it_agrees_with_objdump():
     assert {(use.address, use.target) for use in uses if use.address in code} == expected
 
 
+@given(st.randoms(use_true_random=True))
+def test_skipping_ahead_finds_the_instructions_that_decoding_finds(random):
+    code, at = random.randbytes(200) + bytes(32), 0
+    while at < 200:
+        end = x86.decode(code, at).end
+        assert x86.instruction_at(code, 0, at) == x86.instruction_at(code, 0, end - 1) == at
+        at = end
+
+
 @given(st.binary(min_size=1, max_size=40))
 def test_any_bytes_make_progress(code):
     found = x86.decode(code + bytes(32), 0)
