@@ -6,7 +6,8 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Callable, NoReturn, TypeVar
 
 from kpack_pkg.base.errors import KpackError
@@ -18,11 +19,35 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _HELD_BYTES = 64 << 20
+_BUDGET_PER_JOB = 72 << 20
 _ITEMS_PER_PROCESS = 4  # fewer do not repay a fork
 
 
 def cpu_count() -> int:
     return len(os.sched_getaffinity(0))
+
+
+class MemoryBudget:
+    """Makes threads take turns at work that needs much memory."""
+
+    def __init__(self, jobs: int) -> None:
+        self._limit = jobs * _BUDGET_PER_JOB
+        self._in_use = 0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def reserve(self, size: int) -> Iterator[None]:
+        """Wait until `size` bytes are free. Work that passes the whole budget runs alone."""
+        size = min(size, self._limit)
+        with self._changed:
+            self._changed.wait_for(lambda: self._in_use + size <= self._limit)
+            self._in_use += size
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._in_use -= size
+                self._changed.notify_all()
 
 
 def thread_map(

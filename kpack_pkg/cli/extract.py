@@ -10,11 +10,12 @@ from contextlib import ExitStack
 
 from kpack_pkg.base.errors import KpackError, UsageError, blame, shown
 from kpack_pkg.cli import output
-from kpack_pkg.cli.console import Console
+from kpack_pkg.cli.console import Console, counted
 from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.formats.marker import split_key
 from kpack_pkg.fs.atomic import replacing
 from kpack_pkg.fs.region import open_region
+from kpack_pkg.hip.stub import is_stub
 
 _DEFAULT_NAME = "{name}.{index}.{arch}.hsaco"
 
@@ -43,6 +44,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
             rows = _of_target(archive, args.target)
         else:
             rows = [archive.find(args.binary, args.arch)]
+        rows = _without_stubs(rows, console)
 
     def chunks(row: Row) -> Iterator[bytes]:
         with blame(f"{args.archive}: {row.key} for {row.target}"):
@@ -61,6 +63,15 @@ def run(args: argparse.Namespace, console: Console) -> int:
         for path, row in paths.items():
             print(f"{shown(path)}: {row.size} bytes")
     return 0
+
+
+def _without_stubs(rows: list[Row], console: Console) -> list[Row]:
+    code = [row for row in rows if not is_stub(row.size)]
+    if rows and not code:
+        raise KpackError("that code was pruned away before the split, and only a stub is left")
+    if len(code) < len(rows):
+        console.warn(f"not written: {counted(len(rows) - len(code), 'stub')} that prune left")
+    return code
 
 
 def _of_target(archive: Archive, target: str | None) -> list[Row]:

@@ -1,12 +1,13 @@
-"""Where a code object's bytes come from. The packer takes any of these, and knows no more."""
+"""Where a code object's bytes come from: a bundle or an archive, as they are or stripped."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Callable, NamedTuple, Union
 
 from kpack_pkg.base import limits
 from kpack_pkg.base.errors import blame
+from kpack_pkg.base.parallel import MemoryBudget
 from kpack_pkg.device_code.stripping import strip_object
 from kpack_pkg.formats.archive import Blob, stream_object
 from kpack_pkg.formats.bundle import Bundle, Entry
@@ -15,7 +16,8 @@ from kpack_pkg.fs.tree import File
 from kpack_pkg.gpu.targets import Target
 from kpack_pkg.hip.fat import FatCode, gpu_entries
 
-_IN_MEMORY = 16 * limits.MIB
+_OBJECT_IN_MEMORY = 16 * limits.MIB
+_WAITING_IN_MEMORY = 4 * limits.MIB  # of a bundle that was expanded ahead of its turn
 
 
 class InBundle(NamedTuple):
@@ -27,6 +29,15 @@ class InBundle(NamedTuple):
     @property
     def size(self) -> int:
         return self.entry.size
+
+    @property
+    def bundle_id(self) -> tuple[str, int]:
+        return self.file.locations[0], self.bundle.offset
+
+    def raw_bundle(self, spill_folder: str | None, cure: str) -> Region:
+        """Open its whole bundle, and expand that if it is compressed."""
+        with blame(self.file.path, cure):
+            return self.bundle.raw(self.file.open().sub(self.start), spill_folder)
 
 
 class InArchive(NamedTuple):
@@ -47,7 +58,7 @@ class ToStrip(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Before that. Only `Opened` knows the size after."""
+        """The size before stripping. Only `Opened` knows the size after."""
         return self.original.size
 
 
@@ -56,13 +67,56 @@ Code = dict[Target, Source]  # one wrapper's
 
 
 def bundled_code(file: File, fat: FatCode) -> tuple[Code, ...]:
+    """Return the code of each wrapper of a fat binary."""
     return tuple(
-        {target: InBundle(file, fat.start, bundle, e) for target, e in gpu_entries(bundle).items()}
+        {
+            target: InBundle(file, fat.start, bundle, entry)
+            for target, entry in gpu_entries(bundle).items()
+        }
         for bundle in fat.bundles
     )
 
 
+def unstripped(source: Source) -> InBundle | InArchive:
+    return unstripped(source.original) if isinstance(source, ToStrip) else source
+
+
+def expand_ahead(
+    sources: Iterable[Source], budget: MemoryBudget, spill_folder: str | None, cure: str
+) -> dict[Source, Region]:
+    """Take the bytes of those sources that lie in compressed bundles out of them, for an `Opener`.
+
+    Any thread may call this. The result takes little memory, however long it has to wait.
+    """
+    by_bundle: dict[tuple[str, int], list[InBundle]] = {}
+    for source in dict.fromkeys(map(unstripped, sources)):
+        if isinstance(source, InBundle) and source.bundle.envelope:
+            by_bundle.setdefault(source.bundle_id, []).append(source)
+    expanded: dict[Source, Region] = {}
+    for wanted in by_bundle.values():
+        with budget.reserve(wanted[0].bundle.memory_to_expand):
+            expanded.update(zip(wanted, _copy_out(wanted, spill_folder, cure)))
+    return expanded
+
+
+def _copy_out(sources: list[InBundle], spill_folder: str | None, cure: str) -> list[Region]:
+    """Expand the one bundle of these sources, and keep only their bytes."""
+    raw = sources[0].raw_bundle(spill_folder, cure)
+    originals = [raw.sub(source.entry.offset, source.size) for source in sources]
+    if not _WAITING_IN_MEMORY < raw.size <= limits.IN_MEMORY_BYTES:
+        return originals  # it is small, or lies in a temporary file already
+    chunks = (chunk for original in originals for chunk in original.chunks(limits.MIB))
+    copy = collect(chunks, _WAITING_IN_MEMORY, spill_folder)
+    copies, offset = [], 0
+    for original in originals:
+        copies.append(copy.sub(offset, original.size))
+        offset += original.size
+    return copies
+
+
 class Opened(NamedTuple):
+    """A code object that is ready to be read."""
+
     chunks: Callable[[], Iterator[bytes]]  # any thread may call it, any number of times
     size: int
     held: int = 0  # bytes of memory that it keeps alive
@@ -70,14 +124,17 @@ class Opened(NamedTuple):
     kept_whole: str | None = None  # why it could not be stripped
 
     def region(self, spill_folder: str | None = None) -> Region:
-        return self.ready or collect(self.chunks(), _IN_MEMORY, spill_folder)
+        return self.ready or collect(self.chunks(), _OBJECT_IN_MEMORY, spill_folder)
 
 
 class Opener:
     """Opens sources, on one thread. It keeps each compressed bundle expanded until `forget`."""
 
-    def __init__(self, spill_folder: str | None, cure: str) -> None:
+    def __init__(
+        self, spill_folder: str | None, cure: str, expanded: Mapping[Source, Region] | None = None
+    ) -> None:
         self._spill_folder, self._cure = spill_folder, cure
+        self._expanded = expanded or {}
         self._bundles: dict[tuple[str, int], Region] = {}
 
     def forget(self) -> None:
@@ -85,26 +142,25 @@ class Opener:
 
     def open(self, source: Source) -> Opened:
         if isinstance(source, InArchive):
-            return Opened(lambda: _unpacked(source), source.size)
+            return Opened(lambda: _read_from_archive(source), source.size)
         if isinstance(source, ToStrip):
             original = self.open(source.original).region(self._spill_folder)
             with blame(source.file.path, self._cure):
                 region, kept_whole = strip_object(original, self._spill_folder)
-            return _ready(region, held=region.size)._replace(kept_whole=kept_whole)
-        file, bundle = source.file, source.bundle
-        place = file.locations[0], bundle.offset
-        if place not in self._bundles:
-            with blame(file.path, self._cure):
-                self._bundles[place] = bundle.raw(file.open().sub(source.start), self._spill_folder)
-        region = self._bundles[place].sub(source.entry.offset, source.size)
-        return _ready(region, held=source.size if bundle.envelope else 0)
+            return _opened(region, held=region.size)._replace(kept_whole=kept_whole)
+        if source in self._expanded:
+            return _opened(self._expanded[source], held=source.size)
+        if source.bundle_id not in self._bundles:
+            self._bundles[source.bundle_id] = source.raw_bundle(self._spill_folder, self._cure)
+        region = self._bundles[source.bundle_id].sub(source.entry.offset, source.size)
+        return _opened(region, held=source.size if source.bundle.envelope else 0)
 
 
-def _ready(region: Region, held: int) -> Opened:
-    """The chunks are large, because a worker must wait for the GIL after each."""
+def _opened(region: Region, held: int) -> Opened:
+    # The chunks are large, because a worker must wait for the GIL after each.
     return Opened(lambda: region.chunks(limits.MIB), region.size, held, region)
 
 
-def _unpacked(source: InArchive) -> Iterator[bytes]:
+def _read_from_archive(source: InArchive) -> Iterator[bytes]:
     with blame(source.file.locations[0], "install its tree afresh"):
         yield from stream_object(source.file.open(), source.compression, source.blob, source.size)

@@ -51,9 +51,18 @@ def uses(image: Image, span: range, wanted: Wanted) -> Iterator[Use]:
 
 def _high_bytes(low: int, high: int) -> bytes:
     """A pattern for the last two bytes of any 32-bit number from `low` to `high`."""
-    third = range(low >> 16, (high >> 16) + 1)[:256]
-    fourth = range(low >> 24, (high >> 24) + 1)[:256]
-    return one_of(n & 0xFF for n in third) + one_of(n & 0xFF for n in fourth)
+    first, last = low >> 24, high >> 24  # the fourth byte's values
+    if first == last:
+        ranges = [(low >> 16, high >> 16)]
+    else:
+        ranges = [(low >> 16, first << 8 | 0xFF), (last << 8, high >> 16)]
+    choices = [
+        one_of(n & 0xFF for n in range(start, end + 1)) + one_of([start >> 8 & 0xFF])
+        for start, end in ranges
+    ]
+    if between := range(first + 1, last)[:256]:
+        choices.append(b"." + one_of(n & 0xFF for n in between))
+    return b"(?:%s)" % b"|".join(choices)
 
 
 def _signed(value: int, bits: int) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Callable, NamedTuple
 
 from kpack_pkg.base import limits
@@ -48,12 +48,19 @@ class Bundle(NamedTuple):
     envelope: ccob.Envelope | None
     table_size: int
 
-    def raw(
-        self, region: Region, spill_folder: str | None = None, in_memory: int | None = None
-    ) -> Region:
-        """What the entries' offsets count in. `region` is the one that was walked."""
+    @property
+    def memory_to_expand(self) -> int:
+        return self.envelope.memory_to_expand if self.envelope else 0
+
+    def raw(self, region: Region, spill_folder: str | None = None) -> Region:
+        """Return the bytes that the entries' offsets count in. The bundle lies in `region`."""
         stored = region.sub(self.offset, self.size)
-        return self.envelope.expand(stored, spill_folder, in_memory) if self.envelope else stored
+        return self.envelope.expand(stored, spill_folder) if self.envelope else stored
+
+    def stored_size(self, entries: Iterable[Entry]) -> int:
+        """Estimate what these entries take in the file. A compressed bundle is shared out."""
+        size = sum(size for _, size in {(entry.offset, entry.size) for entry in entries})
+        return size * self.size // max(self.envelope.raw_size, 1) if self.envelope else size
 
 
 def _read_entries(chunks: Iterator[bytes]) -> tuple[tuple[Entry, ...], int]:

@@ -7,15 +7,18 @@ and threads can share a descriptor.
 from __future__ import annotations
 
 import hashlib
+import mmap
 import os
 import stat
 import struct
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Union
 
 from kpack_pkg.base.errors import FormatError, KpackError, StrPath
 
 CHUNK = 1 << 18  # small enough to stay in the processor's cache
+
+Buffer = Union[bytes, bytearray, mmap.mmap]
 
 
 class Region:
@@ -23,16 +26,14 @@ class Region:
 
     __slots__ = ("_owner", "_source", "size", "start")
 
-    def __init__(
-        self, source: int | bytes | bytearray, start: int, size: int, owner: object = None
-    ) -> None:
+    def __init__(self, source: int | Buffer, start: int, size: int, owner: object = None) -> None:
         self._source = source
         self._owner = owner  # whatever keeps the descriptor open
         self.start = start
         self.size = size
 
     @classmethod
-    def of(cls, data: bytes | bytearray) -> Region:
+    def of(cls, data: Buffer) -> Region:
         return cls(data, 0, len(data))
 
     def _require(self, offset: int, size: int, what: str) -> None:

@@ -39,6 +39,31 @@ def test_a_kept_gpu_beside_a_pruned_one(rig, runtime, tmp_path):
     assert now.lines[1].startswith("launch gfx1030")
 
 
+def test_a_pruned_gpu_gets_an_error_each_time(rig, runtime, tmp_path):
+    small = pruned(rig.fat([rig.caller()], runtime), tmp_path, "--gpu=gfx1030")
+    done = drive(rig, runtime, MIXED, small, "use=0", "use=0", "use=1")
+    assert [line.split()[0] for line in done.lines] == ["error", "error", "load"]
+
+
+@pytest.mark.one_runtime
+def test_a_generics_stub_does_not_fail_the_kept_gpu(rig, build, runtime, tmp_path):
+    fat = rig.fat([build.unit("one", ("gfx10-3-generic", "gfx90a"))], runtime)
+    small = pruned(fat, tmp_path, "--gpu=gfx90a")
+    was, now = (drive(rig, runtime, MIXED, path, "use=0").lines for path in (fat, small))
+    assert now == was
+
+
+@pytest.mark.parametrize("is_alone", [True, False], ids=["alone", "with-another-source-file"])
+def test_managed_variables_beside_an_unused_gpu(rig, build, runtime, is_alone, tmp_path):
+    others = [] if is_alone else [build.unit("one", ("gfx90a", "gfx1030"), V4)]
+    fat = rig.fat([rig.caller("-DMANAGED"), *others], runtime)
+    small = shutil.copy(fat, tmp_path / "small")
+    assert "__managed__ variables" in kpack("prune", small, "--gpu=gfx1030").stderr
+    assert (small.read_bytes() == fat.read_bytes()) == is_alone
+    was, now = (drive(rig, runtime, MIXED, path, "use=1", "close") for path in (fat, small))
+    assert (now.returncode, now.lines) == (0, was.lines)
+
+
 @pytest.mark.one_runtime
 @pytest.mark.parametrize(
     ("gpu", "targets", "flags"),

@@ -31,6 +31,13 @@ def test_it_agrees_with_objdump():
     assert {(use.address, use.target) for use in uses if use.address in code} == expected
 
 
+@given(st.lists(st.integers(-(1 << 31), (1 << 31) - 1), min_size=3, max_size=3).map(sorted))
+def test_the_search_pattern_misses_no_number_in_its_range(numbers):
+    pattern = b".." + instructions._high_bytes(numbers[0], numbers[-1])
+    for number in numbers:
+        assert re.fullmatch(pattern, number.to_bytes(4, "little", signed=True), re.DOTALL)
+
+
 @given(st.randoms(use_true_random=True))
 def test_skipping_ahead_finds_the_instructions_that_decoding_finds(random):
     code, at = random.randbytes(200) + bytes(32), 0

@@ -120,7 +120,7 @@ def test_an_archive_that_appears_during_the_run(stage, monkeypatch):
         monkeypatch,
         packer._Packer,
         "verify",
-        lambda _: stage.put(".kpack/pkg_gfx900.kpack", theirs),
+        lambda *_: stage.put(".kpack/pkg_gfx900.kpack", theirs),
     )
     stage.add()
     assert "another program changed the archives" in stage.offload(status=1).stderr

@@ -22,7 +22,7 @@ MUTANTS = [
         table=("not (is_planned and is_placed)", "not is_placed"),
         blobs=("not (is_planned and is_placed)", "not is_planned", NETS),
         checksums=("or archive.damage", ""),
-        digests=("or archive.digests != self.digests[contents.processor]", ""),
+        digests=("or archive.digests != digests[written.contents.processor]", ""),
     ),
     *mutants(
         "elf/strip_check",

@@ -10,7 +10,7 @@ from typing import Callable
 
 from kpack_pkg.base.errors import KpackError, UnsupportedError, UsageError, blame, shown
 from kpack_pkg.base.reporter import Reporter, WarningLog
-from kpack_pkg.commands.prune.bundles import Pruner
+from kpack_pkg.commands.prune.bundles import MANAGED_REASON, Pruner
 from kpack_pkg.commands.prune.inputs import Input
 from kpack_pkg.commands.prune.outcome import KeptWhole, PrunedFile, PruneOutcome
 from kpack_pkg.commands.prune.survey import EXCLUDE_CURE, Findings, Prunable
@@ -130,8 +130,10 @@ def _prune_binaries(
                 continue
             if pruner.kept_whole:
                 log.note(kept_whole_note(file.path, pruner.kept_whole))
-            if not pruner.is_smaller:
+            if rewrite is None:
                 continue
+            if pruner.managed_size:
+                log.warn(f"{shown(file.path)}: some other GPUs' code stays: {MANAGED_REASON}")
             if changes:
                 temporary = changes.create(file.path)
                 pruner.check(rewrite.write(pruner.image, temporary))

@@ -23,6 +23,7 @@ from kpack_pkg.formats import (
 )
 from kpack_pkg.fs.region import Region
 from kpack_pkg.gpu.targets import parse_target
+from kpack_pkg.hip.stub import is_stub
 
 CONTAINERS = {
     bundle.MAGIC: "hip-bundle",
@@ -56,6 +57,8 @@ def identify(region: Region) -> Identified:
             return Identified(kind)
     if headers.is_elf(head):
         machine = int.from_bytes(head[18:20], "little")
+        if machine == c.EM_AMDGPU and is_stub(region.size):
+            return Identified("stub")
         if machine == c.EM_AMDGPU:
             target = amdgpu_target.payload_target(head)
             return Identified("amdgpu", str(target) if target else None)

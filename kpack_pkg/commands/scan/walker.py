@@ -21,6 +21,7 @@ from kpack_pkg.elf.strip import debug_size, loaded_end
 from kpack_pkg.formats import ar, bundle, compression, cuda, llvm_offload, pe
 from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.fs.region import CHUNK, Region, collect, sha256
+from kpack_pkg.hip.stub import is_stub
 from kpack_pkg.hip.wrappers import FATBIN_SECTION, MARKER_SECTION
 
 _SECTIONS = (
@@ -52,6 +53,8 @@ class Walker:
         try:
             if report.format in (*DECODED, *NAMED_ONLY):
                 self._payload(self._add(FILE, report.format, 0, region.size), region, 0)
+            elif report.format == "stub":
+                self._add(FILE, "stub", 0, region.size)
             elif report.format != "unknown":
                 self._contents(FILE, report.format, region, 0)
         except (KpackError, _ReportFull) as error:
@@ -205,7 +208,9 @@ class Walker:
                 named = re.search(r"-(gfx.*|sm_\w+|amdgcnspirv)$", entry.id)
                 found.target = str(entry.target or "") or (named[1] if named else None)
             bundle.check_entry(entry, table_size, parent.decoded_size)
-            if entry.size and not entry.is_host:
+            if found.kind == "amdgpu" and is_stub(entry.size):
+                found.kind = "stub"
+            elif entry.size and not entry.is_host:
                 self._payload(found, raw.sub(entry.offset, entry.size) if raw else None, depth)
 
     def _fatbin(self, found: ScannedObject, rest: Region, depth: int) -> None:
@@ -246,7 +251,10 @@ class Walker:
                 with self.report.inspecting(child):
                     blob = archive.blob(region, row.ordinal)
                     child.offset, child.size = blob.offset, blob.size
-                    self._leaf(child, partial(load, row))
+                    if is_stub(row.size):
+                        child.kind = "stub"
+                    else:
+                        self._leaf(child, partial(load, row))
 
     def _payload(self, found: ScannedObject, region: Region | None, depth: int) -> None:
         """`region` is None inside a compressed bundle that was not expanded."""
