@@ -1,45 +1,47 @@
-"""The paths that scan, verify and doctor take. A package stands for the tree of its files."""
+"""The paths that scan, verify and doctor take. A package or a wheel stands for its files."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from kpack_pkg.base.errors import blame
 from kpack_pkg.base.reporter import Reporter
-from kpack_pkg.package_files.detect import package_kind
+from kpack_pkg.fs.scratch import scratch_folder, writing_in
+from kpack_pkg.package_files.detect import package_kind, refuse_other_archive
 
 if TYPE_CHECKING:
     from kpack_pkg.package_files.package import Package
 
 
 class Inputs(NamedTuple):
-    paths: Sequence[str]  # with scratch folders in place of the packages
+    paths: Sequence[str]  # with scratch folders in place of the packages and wheels
     packages: Sequence[Package] = ()
-    files: Mapping[str, str] = {}  # scratch folder -> the package's file
+    files: Mapping[str, str] = {}  # scratch folder -> the file that was unpacked into it
     origins: Sequence[int] = ()  # for each path, the position of the argument that it came from
     manager: str | None = None
 
     def label(self, text: str) -> str:
-        """Name the packages, and not the folders that they were unpacked into."""
+        """Rewrite a message to name the packages, and not the folders that hold their files."""
         for root, file in self.files.items():
             text = text.replace(root, file)
         return text
 
     def reporting(self, reporter: Reporter) -> Reporter:
-        return _Labelling(self, reporter)
+        """Return a reporter that labels each message before it passes it on."""
+        return _LabellingReporter(self, reporter)
 
 
-class _Labelling(Reporter):
+class _LabellingReporter(Reporter):
     def __init__(self, inputs: Inputs, reporter: Reporter) -> None:
         self._label, self._reporter = inputs.label, reporter
-        self._said: set[str] = set()
+        self._warnings: set[str] = set()
 
     def warn(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
+        if message not in self._warnings:
+            self._warnings.add(message)
             self._reporter.warn(self._label(message))
 
     def note(self, message: str) -> None:
@@ -58,29 +60,55 @@ def expand_changes(path: str, with_debug: bool) -> list[str]:
 
 
 @contextmanager
-def opened(paths: Sequence[str], everything: bool = False) -> Iterator[Inputs]:
-    """Without `everything`, packages are opened for the check of a set, with debug packages."""
-    named = [
-        (position, file)
-        for position, path in enumerate(paths)
-        for file in expand_changes(path, with_debug=not everything)
-    ]
-    origins = [position for position, _ in named]
-    kinds = {path: kind for _, path in named if (kind := package_kind(path))}
-    if not kinds:
-        yield Inputs(paths, origins=origins)
-        return
-    from kpack_pkg.package_files.unpack import unpacked
+def opened(arguments: Sequence[str], everything: bool = False) -> Iterator[Inputs]:
+    """Unpack the packages and wheels among the arguments, for as long as the block runs.
 
-    files: dict[str, str] = {}  # each only once, however it was named
-    for path in kinds:
-        files.setdefault(os.path.realpath(path), path)
-    with unpacked(list(files.values()), everything) as packages:
-        roots = {real: package.root for real, package in zip(files, packages)}
+    Without `everything`, they are opened for the check of a set. That takes debug packages too,
+    but no wheel, and reads only some files.
+    """
+    paths, origins = [], []
+    for position, argument in enumerate(arguments):
+        for path in expand_changes(argument, with_debug=not everything):
+            paths.append(path)
+            origins.append(position)
+
+    # Both are by real path, so that a file is unpacked only once, however it was named.
+    package_files: dict[str, str] = {}
+    wheels: dict[str, str] = {}
+    for path in paths:
+        kind = package_kind(path)
+        if kind in ("deb", "rpm"):
+            package_files.setdefault(os.path.realpath(path), path)
+        elif kind == "wheel" and everything:
+            wheels.setdefault(os.path.realpath(path), path)
+        else:
+            refuse_other_archive(path)
+
+    with ExitStack() as scratch:
+        roots = {real: scratch.enter_context(_unpacked_wheel(wheels[real])) for real in wheels}
+        packages: list[Package] = []
+        manager = None
+        if package_files:
+            from kpack_pkg.package_files.unpack import unpacked  # slow to import
+
+            packages = scratch.enter_context(unpacked(list(package_files.values()), everything))
+            roots.update(zip(package_files, (package.root for package in packages)))
+            manager = "dnf" if any(package.kind == "rpm" for package in packages) else "apt"
+        files = {**wheels, **package_files}
         yield Inputs(
-            paths=[roots.get(os.path.realpath(path), path) for _, path in named],
+            paths=[roots.get(os.path.realpath(path), path) for path in paths],
             packages=packages,
             files={root: files[real] for real, root in roots.items()},
             origins=origins,
-            manager="dnf" if "rpm" in kinds.values() else "apt",
+            manager=manager,
         )
+
+
+@contextmanager
+def _unpacked_wheel(path: str) -> Iterator[str]:
+    from kpack_pkg.package_files.wheel import unpack_wheel  # slow to import
+
+    with scratch_folder() as root:
+        with blame(path), writing_in(None):
+            unpack_wheel(path, root)
+        yield root

@@ -33,10 +33,10 @@ class _StrictMember(tarfile.TarInfo):
 
 @contextmanager
 def tar_from(command: Sequence[str], package: str, scratch: str) -> Iterator[tarfile.TarFile]:
-    """What `command` prints, with the file `package` as its input."""
-    with open(package, "rb") as file, tempfile.TemporaryFile(dir=scratch) as said:
+    """Run `command` with the file `package` as its input, and yield the tar file that it prints."""
+    with open(package, "rb") as file, tempfile.TemporaryFile(dir=scratch) as errors:
         try:
-            process = subprocess.Popen(command, stdin=file, stdout=subprocess.PIPE, stderr=said)
+            process = subprocess.Popen(command, stdin=file, stdout=subprocess.PIPE, stderr=errors)
         except FileNotFoundError:
             raise programs.missing(command[0]) from None
         assert process.stdout
@@ -52,15 +52,15 @@ def tar_from(command: Sequence[str], package: str, scratch: str) -> Iterator[tar
             while process.stdout.read(CHUNK):  # the tool checks its input to the end
                 pass
         if process.returncode:
-            said.seek(0)
-            failure = programs.failure(command[0], process.returncode, os.fsdecode(said.read()))
+            errors.seek(0)
+            failure = programs.failure(command[0], process.returncode, os.fsdecode(errors.read()))
             raise KpackError(f"{failure}; if the file is damaged, {_AGAIN}")
         if fault:
             raise fault
 
 
 class Extractor:
-    """Nothing can be written outside `root`, nor later be read from there.
+    """Unpacks a tar file so that nothing outside `root` is written, or can later be read.
 
     No name may climb. Symlinks are made last, so no file is written through one, and each is
     made to lead to a place inside. Owners and special files are left out, and of a mode only
@@ -82,13 +82,13 @@ class Extractor:
 
     def extract(self, tar: tarfile.TarFile) -> None:
         for member in tar:
-            name = _inside(member.name)
-            with _placing(name):
+            name = path_inside(member.name)
+            with placing(name):
                 self._add(tar, member, name)
         for name, target in self._symlinks.items():
             folder = os.path.dirname(f"/{name}")
             end = os.path.normpath(os.path.join(folder, target))
-            with _placing(name):
+            with placing(name):
                 os.symlink(os.path.relpath(end, folder), self._place(name))
 
     def _place(self, name: str) -> str:
@@ -101,14 +101,14 @@ class Extractor:
         elif member.issym():
             self._symlinks[name] = member.linkname
         elif member.islnk():
-            self._link(name, _inside(member.linkname))
+            self._link(name, path_inside(member.linkname))
         elif member.isfile():
             self._write(tar, member, name)
         else:
             self._special.add(name)
 
     def _make_folder(self, name: str) -> None:
-        """rpm makes the folders that no package owns, and opens them to all."""
+        """Make a folder and its parents, open to all, as rpm makes those that no package owns."""
         missing = []
         while name not in self._folders:
             missing.append(name)
@@ -119,6 +119,7 @@ class Extractor:
             self._folders.add(name)
 
     def _link(self, name: str, first: str) -> None:
+        """Make `name` a hard link to the earlier member `first`."""
         if first in self._symlinks:
             self._symlinks[name] = self._symlinks[first]
         elif first in self._files:
@@ -127,7 +128,7 @@ class Extractor:
             if first in self.digests:
                 self.digests[name] = self.digests[first]
         elif first not in self._special:
-            raise _damaged(f"{_brief(name)} is a hard link to no file of its own")
+            raise _damaged(f"{_shortened(name)} is a hard link to no file of its own")
 
     def _write(self, tar: tarfile.TarFile, member: tarfile.TarInfo, name: str) -> None:
         content = tar.extractfile(member)
@@ -145,32 +146,34 @@ class Extractor:
 
 
 @contextmanager
-def _placing(name: str) -> Iterator[None]:
+def placing(name: str) -> Iterator[None]:
+    """Blame the package if the block cannot create its member `name`."""
     try:
         yield
-    except FileExistsError:
-        raise _damaged(f"it has two things at or above {_brief(name)}") from None
+    except (FileExistsError, NotADirectoryError):
+        raise _damaged(f"it has two things at or above {_shortened(name)}") from None
     except OSError as error:
         if error.errno != errno.ENAMETOOLONG:
             raise
         raise LimitError(
-            f"the path {_brief(name)} is too long to unpack; give the file a shorter one"
+            f"the path {_shortened(name)} is too long to unpack; give the file a shorter one"
         ) from None
 
 
-def _inside(name: str) -> str:
+def path_inside(name: str) -> str:
+    """Return a member's path below the folder that it is unpacked into, or refuse it."""
     parts = [part for part in name.split("/") if part not in ("", ".")]
     if ".." in parts or "\0" in name:
-        raise _damaged(f"the name {_brief(name)} leads out of the package")
+        raise _damaged(f"the name {_shortened(name)} leads out of the package")
     if len(parts) > limits.PATH_DEPTH:
         raise LimitError(
-            f"the path {_brief(name)} is {len(parts)} levels deep, past the limit of "
+            f"the path {_shortened(name)} is {len(parts)} levels deep, past the limit of "
             f"{limits.PATH_DEPTH}; give the file a shorter one"
         )
     return "/".join(parts)
 
 
-def _brief(name: str) -> str:
+def _shortened(name: str) -> str:
     return shown(name if len(name) <= 120 else f"{name[:60]}…{name[-40:]}")
 
 

@@ -12,11 +12,13 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from typing import ClassVar, NamedTuple
 
 from kpack_pkg import __version__
 from kpack_pkg.base.errors import KpackError
 from kpack_pkg.device_code.loose_files import folders_above, gpu_folders
+from kpack_pkg.package_files.manifest import is_manifest
 from kpack_pkg.settings import Settings
 
 TAG_DIGITS = 8
@@ -83,6 +85,11 @@ def version_tag(command: str, gpus: Sequence[str], settings: Settings) -> str:
     """
     recipe = repr((__version__, command, replace(settings, gpu=tuple(gpus), jobs=None)))
     return hashlib.sha256(recipe.encode()).hexdigest()[:TAG_DIGITS]
+
+
+def has_files_of_a_split(original: Original) -> bool:
+    """Tell whether a package holds an archive or a manifest, as only a split one does."""
+    return any(fnmatch(path, "*_gfx*.kpack") or is_manifest(path) for path in original.paths)
 
 
 def remaining_paths(original: Original, removed: Collection[str]) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -12,7 +13,7 @@ from kpack_pkg.base.errors import blame, shown
 from kpack_pkg.base.reporter import Reporter
 from kpack_pkg.fs.locks import locked
 from kpack_pkg.fs.scratch import scratch_folder
-from kpack_pkg.package_files.original import TAG_DIGITS, WrittenPackage
+from kpack_pkg.package_files.original import TAG_DIGITS
 
 _WORK_PREFIX = ".kpack-work-"
 # The end of a new package's file name, from its version tag on. Release 0.2 wrote no tag.
@@ -27,35 +28,43 @@ def working_in(output: str, reporter: Reporter) -> Iterator[str]:
     with locked([], reporter, make=[os.path.abspath(output)]):
         with blame(output):
             for name in os.listdir(output):
-                if name.startswith(_WORK_PREFIX):  # we hold the lock, so its run was killed
-                    remove_tree(os.path.join(output, name))
+                if name.startswith(_WORK_PREFIX):  # we hold the lock, so a killed run left it
+                    open_folders(os.path.join(output, name))
+                    shutil.rmtree(os.path.join(output, name))
         with scratch_folder(output, _WORK_PREFIX) as scratch:
-            yield scratch
+            try:
+                yield scratch
+            finally:
+                open_folders(scratch)
 
 
-def remove_tree(folder: str) -> None:
-    """Remove a tree of ours, even if some of its folders are read-only."""
-    for parent, _, _ in os.walk(folder):
-        os.chmod(parent, 0o700)
-    shutil.rmtree(folder)
+def open_folders(tree: str) -> dict[str, int]:
+    """Make the read-only folders of a copied tree writable. Return their old modes, by path."""
+    modes = {}
+    for folder, _, _ in os.walk(tree):
+        mode = stat.S_IMODE(os.lstat(folder).st_mode)
+        if not mode & stat.S_IWUSR:
+            modes[os.path.relpath(folder, tree)] = mode
+            os.chmod(folder, mode | stat.S_IWUSR)
+    return modes
 
 
-def publish_packages(
-    packages: Sequence[WrittenPackage], output: str, inputs: Sequence[str], reporter: Reporter
-) -> list[WrittenPackage]:
-    """Move finished packages into the output folder, and return them with their new paths.
+def publish(
+    results: Sequence[str], output: str, inputs: Sequence[str], reporter: Reporter
+) -> list[str]:
+    """Move finished files or trees into the output folder, and return their new paths.
 
-    Each replaces the file that an earlier run made of the same package with other options.
-    Otherwise `apt install out/*` would have two to choose from, and might take the wrong GPU's.
+    A package replaces the file that an earlier run made of it with other options. Otherwise
+    `apt install out/*` would have two to choose from, and might take the wrong GPU's.
     """
     published = []
-    for package in packages:
-        place = os.path.join(os.path.abspath(output), os.path.basename(package.path))
+    for path in results:
+        place = os.path.join(os.path.abspath(output), os.path.basename(path))
         with blame(place):
-            os.rename(package.path, place)
-        published.append(package._replace(path=place))
+            os.rename(path, place)
+        published.append(place)
 
-    new_names = {os.path.basename(package.path) for package in published}
+    new_names = set(map(os.path.basename, published))
     untagged_names = {_FILE_ENDING.sub("", name) for name in new_names}
     real_inputs = set(map(os.path.realpath, inputs))
     for name in sorted(set(os.listdir(output)) - new_names):

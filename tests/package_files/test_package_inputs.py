@@ -39,7 +39,7 @@ def deb_of(folder, files):
     return folder / "odd.deb"
 
 
-@pytest.mark.parametrize("name", ["a.deb", "a.rpm", "A.DEB", "a.changes"])
+@pytest.mark.parametrize("name", ["a.deb", "a.rpm", "a.whl", "A.DEB", "a.changes"])
 @pytest.mark.parametrize("content", [b"", b"<html>404</html>\n"])
 def test_a_failed_download_is_an_error(verb, name, content, tmp_path):
     (tmp_path / name).write_bytes(content)

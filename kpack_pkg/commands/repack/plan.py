@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from fnmatch import fnmatch
 
 from kpack_pkg.base.errors import Cures, shown
 from kpack_pkg.base.reporter import WarningLog
@@ -16,7 +15,6 @@ from kpack_pkg.fs.file_filter import FileFilter, pieces
 from kpack_pkg.fs.tree import list_tree
 from kpack_pkg.gpu.groups import Grouping, parse_groups
 from kpack_pkg.gpu.targets import is_real_processor
-from kpack_pkg.package_files.manifest import is_manifest
 from kpack_pkg.package_files.original import Original
 from kpack_pkg.settings import Settings
 from kpack_pkg.split.request import Request
@@ -88,13 +86,6 @@ def _warn_of_lost_relocation(
                 f"its binaries will find no code if /{shown(prefix)} is relocated, since "
                 "--archive-dir lies outside it; leave that option out"
             )
-
-
-def is_split(original: Original, plans: Sequence[HostPlan]) -> bool:
-    """Tell by its files whether a package is a host or a device package already."""
-    if any(plan.job.plan.survey.split for plan in plans):
-        return True
-    return any(fnmatch(path, "*_gfx*.kpack") or is_manifest(path) for path in original.paths)
 
 
 def why_nothing_is_gained(

@@ -14,7 +14,6 @@ from kpack_pkg.base.parallel import thread_map
 from kpack_pkg.base.reporter import Reporter, WarningLog
 from kpack_pkg.commands.repack.packages import check_runtime_relation, one_package, package_set
 from kpack_pkg.commands.repack.plan import (
-    is_split,
     loose_saving,
     plan_splits,
     why_nothing_is_gained,
@@ -27,8 +26,14 @@ from kpack_pkg.install_check.check import check_set
 from kpack_pkg.package_files import names
 from kpack_pkg.package_files.arguments import expand_changes
 from kpack_pkg.package_files.detect import package_kind
-from kpack_pkg.package_files.original import NewPackage, Original, WrittenPackage, version_tag
-from kpack_pkg.package_files.output_folder import publish_packages, working_in
+from kpack_pkg.package_files.original import (
+    NewPackage,
+    Original,
+    WrittenPackage,
+    has_files_of_a_split,
+    version_tag,
+)
+from kpack_pkg.package_files.output_folder import publish, working_in
 from kpack_pkg.package_files.unpack import read_package, unpack_original, unpacked
 from kpack_pkg.settings import Settings
 
@@ -96,7 +101,7 @@ def repack(
                 for plan in plans:
                     served.update(plan.job.plan.survey.served)
                     built.update(plan.job.plan.survey.built)
-                if is_split(original, plans):
+                if has_files_of_a_split(original) or any(p.job.plan.survey.split for p in plans):
                     leave_out(path, "it is split already")
                     continue
                 saving = 0 if gpus else loose_saving(original, settings)
@@ -118,9 +123,7 @@ def repack(
                 bridges.append(names.DEBIAN_BRIDGE if original.kind == "deb" else names.RPM_BRIDGE)
 
         refuse_unserved(gpus, served, built)
-        for number, result in enumerate(repacked):
-            published = publish_packages(result.packages, output, paths, log)
-            repacked[number] = result._replace(packages=tuple(published))
+        repacked = [_publish(result, output, paths, log) for result in repacked]
     return RepackOutcome(
         gpus=gpus,
         repacked=tuple(repacked),
@@ -169,3 +172,9 @@ def _check(written: Sequence[WrittenPackage], folder: str, log: WarningLog) -> N
         findings = check_set(packages, log).findings
     if findings:
         raise KpackError(f"its new packages would be faulty: {findings[0]}")
+
+
+def _publish(result: Repacked, output: str, inputs: Sequence[str], log: WarningLog) -> Repacked:
+    places = publish([package.path for package in result.packages], output, inputs, log)
+    packages = (package._replace(path=place) for package, place in zip(result.packages, places))
+    return result._replace(packages=tuple(packages))
