@@ -61,13 +61,12 @@ def _request(
     original: Original, gpus: Sequence[str], settings: Settings, left_alone: Collection[str] = ()
 ) -> Request:
     untouched = dict.fromkeys([*original.config_files, *left_alone], False)
-    label = original.new_version.rpartition(":")[2]
     return Request(
         original.root,
         original.name,
         settings,
         libdir=original.libdir,
-        debug_tag=f"-{label}",
+        version=original.new_version,
         files=FileFilter(pieces(settings.exclude, "./"), decided=untouched),
         grouping=Grouping(parse_groups(settings.group)),
         only=gpus,
