@@ -58,6 +58,8 @@ def test_an_option_turns_off_what_the_file_turns_on():
 @pytest.mark.parametrize("front_end", MANUALS, ids=lambda front_end: front_end.name)
 def test_the_manuals_have_every_setting(front_end):
     text = (ROOT / MANUALS[front_end]).read_text()
+    if front_end == FrontEnd.RPM:
+        text += (ROOT / "docs/packaging.md").read_text()
     for name, row in rows_of(front_end).items():
         is_macro = front_end == FrontEnd.RPM and row.macro
         assert (f"%{row.macro}" if is_macro else f"--{option_name(name)}") in text

@@ -13,9 +13,8 @@ pytestmark = pytest.mark.slow
 
 
 def warnings(log):
-    """Without our remarks on the test's own library, which is tiny and has no runtime."""
-    lines = re.findall(".*warning.*", log)
-    return {line for line in lines if not re.search("leaving it fat|libamdhip64", line)}
+    """Without the remark that the test's library is too small to be worth a split."""
+    return {line for line in re.findall(".*warning.*", log) if "leaving it fat" not in line}
 
 
 def test_a_source_with_one_package(tmp_path, installed, build):
