@@ -1,14 +1,13 @@
 #include "module.h"
 
-struct query {
-    module_test *test;
-    const void *data;
-    struct module *found;
+struct walk {
+    module_visitor *visit;
+    void *data;
 };
 
-static int visit(struct dl_phdr_info *info, size_t size, void *data) {
+static int visit_loaded(struct dl_phdr_info *info, size_t size, void *data) {
     (void)size;
-    const struct query *query = data;
+    const struct walk *walk = data;
     struct module module = {.name = info->dlpi_name ? info->dlpi_name : "",
                             .base = info->dlpi_addr,
                             .start = UINTPTR_MAX,
@@ -19,23 +18,38 @@ static int visit(struct dl_phdr_info *info, size_t size, void *data) {
         module.start = start < module.start ? start : module.start;
         module.end = end > module.end ? end : module.end;
     }
-    if (!query->test(&module, query->data))
-        return 0;
-    *query->found = module;
-    return 1;
+    return walk->visit(&module, walk->data);
 }
 
-bool module_find(module_test *test, const void *data, struct module *found) {
-    *found = (struct module){.name = ""};
-    return dl_iterate_phdr(visit, &(struct query){test, data, found}) != 0;
+bool module_for_each(module_visitor *visit, void *data) {
+    return dl_iterate_phdr(visit_loaded, &(struct walk){visit, data}) != 0;
+}
+
+struct query {
+    module_test *test;
+    const void *data;
+    struct module *match;
+};
+
+static bool keep_if_matching(const struct module *module, void *data) {
+    const struct query *query = data;
+    if (!query->test(module, query->data))
+        return false;
+    *query->match = *module;
+    return true;
+}
+
+bool module_find(module_test *test, const void *data, struct module *match) {
+    *match = (struct module){.name = ""};
+    return module_for_each(keep_if_matching, &(struct query){test, data, match});
 }
 
 static bool holds(const struct module *module, const void *address) {
     return module_segment(module, (uintptr_t)address) != NULL;
 }
 
-bool module_at(const void *address, struct module *found) {
-    return module_find(holds, address, found);
+bool module_at(const void *address, struct module *match) {
+    return module_find(holds, address, match);
 }
 
 const Elf64_Phdr *module_segment(const struct module *module, uintptr_t address) {
@@ -53,11 +67,16 @@ size_t module_readable(const struct module *module, const void *address) {
     return module->base + load->p_vaddr + load->p_memsz - (uintptr_t)address;
 }
 
+/* Search the segments that have just these flags, but pass over the dynamic strings. */
 static bool segments_contain(const struct module *module, unsigned flags, const char *text) {
+    struct table strings = module_strings(module);
     EACH_SEGMENT (load, module, PT_LOAD) {
-        const void *start = (const void *)(module->base + load->p_vaddr);
-        if (load->p_flags == flags && memmem(start, load->p_filesz, text, strlen(text)))
-            return true;
+        if (load->p_flags != flags)
+            continue;
+        const char *at = (const char *)(module->base + load->p_vaddr), *end = at + load->p_filesz;
+        for (; (at = memmem(at, (size_t)(end - at), text, strlen(text))); at++)
+            if ((uintptr_t)at - (uintptr_t)strings.start >= strings.size)
+                return true;
     }
     return false;
 }
@@ -66,10 +85,8 @@ bool module_code_contains(const struct module *module, const char *text) {
     return segments_contain(module, PF_R | PF_X, text);
 }
 
-bool module_contains(const struct module *module, const char *text) {
-    struct table strings = module_strings(module); /* patchelf moves them to a writable segment */
-    if (memmem(strings.start, strings.size, text, strlen(text)) ||
-        segments_contain(module, PF_R, text))
+bool module_has_constant(const struct module *module, const char *text) {
+    if (segments_contain(module, PF_R, text))
         return true;
     /* Constants share the code's segment only where the linker gave them none of their own. */
     EACH_SEGMENT (load, module, PT_LOAD) {
@@ -77,6 +94,12 @@ bool module_contains(const struct module *module, const char *text) {
             return false;
     }
     return module_code_contains(module, text);
+}
+
+bool module_contains(const struct module *module, const char *text) {
+    struct table strings = module_strings(module);
+    return memmem(strings.start, strings.size, text, strlen(text)) ||
+           module_has_constant(module, text);
 }
 
 uint64_t module_value(const struct module *module, int64_t tag, size_t skip) {

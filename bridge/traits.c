@@ -14,7 +14,8 @@ unsigned traits_version(const struct module *runtime) {
         unsigned version = *rest == '.' ? VERSION(major, (unsigned)strtoul(rest + 1, NULL, 10)) : 0;
         newest = version > newest ? version : newest;
     }
-    return newest;
+    /* There is no HIP 6.5: those are the newest symbols of HIP 7.0. */
+    return newest == VERSION(6, 5) ? VERSION(7, 0) : newest;
 }
 
 bool traits_is_tested(unsigned version) {

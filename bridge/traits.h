@@ -4,8 +4,8 @@
 
 #include "module.h"
 
-/* Versions are those of the newest symbols, such as hip_5.6 in HIP 5.7. 0 means that it has none.
- */
+/* A runtime's version is that of its newest symbols, so HIP 5.7 counts as 5.6 and HIP 6.3 as 6.2.
+ * It is 0 if its symbols have no versions. */
 #define VERSION(major, minor) ((major) * 1000U + (minor))
 #define NEWEST_TESTED VERSION(7, 2)
 

@@ -4,11 +4,13 @@
  *
  * With -DWITH_HSA it starts HSA at the first call and reads bundles then. It hands each code object
  * to comgr and then to HSA, and aborts if the two were given different bytes. It finds comgr with
- * dlsym, or imports it with -DIMPORTS_COMGR. Without HSA, it reads each bundle at registration.
+ * dlsym, or imports it with -DIMPORTS_COMGR, or does both if -DOPENS_COMGR is given too. Without
+ * HSA, it reads each bundle at registration.
  *
  *   MOCK_LIST           print every entry
  *   MOCK_COPY           work on a copy of each whole bundle
  *   MOCK_SKIPS_COMGR    read metadata without comgr
+ *   MOCK_WRAPS_COMGR    keep the address of a wrapper, as if a tool had answered dlsym
  *   MOCK_STARTS_LAZILY  neither load comgr nor list a GPU's pools */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -107,17 +109,25 @@ __attribute__((constructor)) static void read_gpus(void) {
 }
 
 #ifdef WITH_HSA
-#ifdef IMPORTS_COMGR
-#define set_data amd_comgr_set_data
-#else
+#ifndef IMPORTS_COMGR
+#define OPENS_COMGR
+#endif
+#ifdef OPENS_COMGR
 static __typeof__(amd_comgr_set_data) *set_data;
+
+static int wrapped_set_data(struct code *data, size_t size, const void *bytes) {
+    *data = (struct code){bytes, size};
+    return 0;
+}
 #endif
 
 static int list_pools(uint64_t agent, void *data) {
     if (agent != CPU_AGENT && getenv("MOCK_STARTS_LAZILY"))
         return 0;
-#ifndef IMPORTS_COMGR
-    if (agent == FIRST_GPU_AGENT)
+#ifdef OPENS_COMGR
+    if (agent == FIRST_GPU_AGENT && getenv("MOCK_WRAPS_COMGR"))
+        set_data = wrapped_set_data;
+    else if (agent == FIRST_GPU_AGENT)
         set_data = dlsym(dlopen("libamd_comgr.so.3", RTLD_LAZY), "amd_comgr_set_data");
 #endif
     return hsa_amd_agent_iterate_memory_pools(agent, NULL, NULL);
@@ -126,8 +136,14 @@ static int list_pools(uint64_t agent, void *data) {
 /* Replace the code by what HSA is given. False if that is refused. */
 static bool pass_down(struct code *code) {
     struct code metadata = *code;
-    if (!getenv("MOCK_SKIPS_COMGR"))
+    if (!getenv("MOCK_SKIPS_COMGR")) {
+#ifdef IMPORTS_COMGR
+        amd_comgr_set_data(&metadata, code->size, code->bytes);
+#endif
+#ifdef OPENS_COMGR
         set_data(&metadata, code->size, code->bytes);
+#endif
+    }
     if (hsa_code_object_reader_create_from_memory(code->bytes, code->size, code) != 0)
         return false;
     if (metadata.size != code->size || memcmp(metadata.bytes, code->bytes, code->size) != 0)

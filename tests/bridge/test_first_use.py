@@ -70,6 +70,19 @@ def test_either_way_of_calling_comgr_is_heard(rig, site, imported, late):
     assert not lists_real_code(done) and loaded(done) == site.loads("gfx90a")
 
 
+@pytest.mark.parametrize("late", [False, True], ids=["before-start", "after-start"])
+def test_each_copy_of_comgr_is_heard_and_gets_its_own_calls(rig, site, late):
+    bundled = rig.mock_part("mock_comgr.c", "libamd_comgr-1a2b3c4d.so.3", '-DSAYS="bundled"')
+    rpath = f"-Wl,-rpath,{bundled.parent}"
+    runtime = rig.mock(True, "-DIMPORTS_COMGR", "-DOPENS_COMGR", bundled, rpath, BOUND)
+    site.install("gfx90a")
+    before = [f"open={runtime.library}", "start"] if late else []
+    done = site.run("gfx90a", *before, f"open={site.library}", "use", runtime=runtime, env=LIST)
+    first, second = site.loads("gfx90a")
+    assert loaded(done) == ["bundled got 300 bytes", first, "bundled got 300 bytes", second]
+    assert not lists_real_code(done)
+
+
 def test_a_library_that_is_loaded_after_hsa_has_started_but_before_hip(rig, site):
     site.install("gfx90a")
     steps = f"open={rig.mock_hsa()}", "call=hsa_init", f"open={site.library}", "use"
@@ -91,7 +104,21 @@ UNSURE = {
         "runtime": rig.mock(True, "-DIMPORTS_COMGR", rig.mock_comgr(), "-Wl,-z,lazy")
     },
     "code is dumped": lambda rig: {"env": {"GPU_DUMP_CODE_OBJECT": "1"}},
+    "a profiler is named": lambda rig: {"env": {"ROCP_TOOL_LIBRARIES": "libtool.so"}},
+    "its SDK is named": lambda rig: {"env": {"ROCPROFILER_REGISTER_LIBRARY": "libsdk.so"}},
+    "its SDK is forced": lambda rig: {"env": {"ROCPROFILER_REGISTER_FORCE_LOAD": "1"}},
+    "a profiler is loaded": lambda rig: opening_one_with(rig, "rocprofiler_configure"),
+    "its SDK is loaded": lambda rig: opening_one_with(rig, "rocprofiler_set_api_table"),
+    "a tool hides comgr": lambda rig: {
+        "runtime": rig.mock(True, "-DIMPORTS_COMGR", "-DOPENS_COMGR", rig.mock_comgr(), BOUND),
+        "env": {"MOCK_WRAPS_COMGR": "1"},
+    },
 }
+
+
+def opening_one_with(rig, function):
+    library = rig.link("tool.so", "-shared", rig.build.compile(f"void {function}(void) {{}}\n"))
+    return {"steps": [f"open={library}"]}
 
 
 @pytest.mark.parametrize("late", [False, True], ids=["before-start", "after-start"])
@@ -103,7 +130,8 @@ def test_where_we_cannot_be_sure_the_bundles_hold_the_code(rig, site, doubt, lat
     site.install("gfx90a")
     site.install("gfx1100")
     before = [f"open={runtime.library}", "start"] if late else []
-    done = site.run("gfx90a", *before, f"open={site.library}", "use", runtime=runtime, env=env)
+    steps = *options.get("steps", ()), *before, f"open={site.library}", "use"
+    done = site.run("gfx90a", *steps, runtime=runtime, env=env)
     assert lists_real_code(done) and loaded(done) == site.loads("gfx90a")
     assert checked(done) == ["gfx90a"] * 2
 
