@@ -183,6 +183,16 @@ def test_a_runtime_with_its_own_loader_gets_the_wrapper_unchanged(rig, site, bui
     assert (done.lines, done.errors) == (["wrapper HIPK 0 mock", "wrapper HIPK 1 mock"], [])
 
 
+@pytest.mark.parametrize(("symbols", "wrapper"), [("6.4", "FPIH"), ("6.5", "HIPK")])
+def test_the_symbols_of_hip_7_0_say_6_5(rig, site, build, symbols, wrapper):
+    """Only from HIP 7 on does the bridge look for a loader, so that shows what it took it for."""
+    runtime = rig.mock(
+        True, build.compile('const char *sign = "librocm_kpack";\n'), version=symbols
+    )
+    done = rig.drive(runtime, "gfx90a", f"open={site.library}", env=LIST)
+    assert done.lines[0] == f"wrapper {wrapper} 0 mock"
+
+
 def test_a_fat_wrapper_is_passed_through(rig, build):
     bundle = forge.sample("fat", "gfx90a")
     unit = rig.forged_unit(bundle)

@@ -48,15 +48,17 @@ def has_more_runtimes():
 
 def runtime_names():
     """The real runtimes to test. scripts/hip-runtimes adds to the two that CI has."""
-    more = os.listdir(os.environ["KPACK_HIP_RUNTIMES"]) if has_more_runtimes() else []
-    return ["system", "hip-6.3", *sorted(more)]
+    names = ["system", "hip-6.3"]
+    if has_more_runtimes():
+        names += ["hip-6.0", "hip-6.1", *sorted(os.listdir(os.environ["KPACK_HIP_RUNTIMES"]))]
+    return names
 
 
 def real_runtime(name="system"):
     launcher = ()
     if name == "system":
         folder = Path("/", MULTIARCH)
-    elif name == "hip-6.3":
+    elif name.startswith("hip-"):  # from conda-forge
         folder = Path(os.environ.get("KPACK_EXTRA_TOOLS", ROOT / ".cache/tools"), name, "lib")
     else:
         folder = Path(os.environ["KPACK_HIP_RUNTIMES"], name, MULTIARCH)
