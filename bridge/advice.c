@@ -9,25 +9,26 @@
 #include "choice.h"
 #include "report.h"
 
-#define RAISED_RIGHTS "a program with raised rights follows no relative path, such as %.*s"
+#define PRIVILEGED "a privileged program follows no relative path, such as %.*s"
 
-struct words {
+struct message {
     char text[LINE_SIZE];
     size_t size;
 };
 
-__attribute__((format(printf, 2, 3))) static void say(struct words *words, const char *format,
-                                                      ...) {
+__attribute__((format(printf, 2, 3))) static void append(struct message *message,
+                                                         const char *format, ...) {
     va_list values;
     va_start(values, format);
-    (void)vsnprintf(words->text + words->size, sizeof words->text - words->size, format, values);
+    (void)vsnprintf(message->text + message->size, sizeof message->text - message->size, format,
+                    values);
     va_end(values);
-    words->size += strlen(words->text + words->size);
+    message->size += strlen(message->text + message->size);
 }
 
 /* Whether the binary is the very file that its package installs. For a copy or a moved tree, the
  * package would put its archives elsewhere, or might be of another build. */
-static bool is_in_its_place(const struct search *search) {
+static bool is_packaged_file(const struct search *search) {
     char path[PATH_MAX];
     struct stat packaged, loaded;
     int size = snprintf(path, sizeof path, "/%.*s", SHOW(search->marker->name));
@@ -37,17 +38,18 @@ static bool is_in_its_place(const struct search *search) {
 }
 
 /* Where the marker's ordinary paths lead for one processor. */
-struct sought {
+struct expected_file {
     char path[PATH_MAX]; /* the one to name; empty if none can be followed */
     int error;           /* what looking for that file gives */
     struct text package;
     struct text relative; /* the first path that cannot be followed */
 };
 
-/* Name the first path. For a binary in its place, a later one may be the one that has a file. */
-static void seek(const struct search *search, struct text processor, bool in_place,
-                 struct sought *sought) {
-    *sought = (struct sought){.package = text_of(""), .relative = text_of("")};
+/* Work out which file to name: that of the first path, unless the binary is where its package put
+ * it and a later path has a file. */
+static void locate_archive(const struct search *search, struct text processor, bool is_packaged,
+                           struct expected_file *expected) {
+    *expected = (struct expected_file){.package = text_of(""), .relative = text_of("")};
     struct reader paths = search->marker->paths;
     for (size_t left = read_array(&paths); left > 0; left--) {
         struct text pattern = read_text(&paths);
@@ -56,61 +58,64 @@ static void seek(const struct search *search, struct text processor, bool in_pla
         if (is_debug_path(pattern))
             continue;
         if (!search_resolve(search, pattern, processor, path)) {
-            sought->relative = sought->relative.size ? sought->relative : pattern;
+            expected->relative = expected->relative.size ? expected->relative : pattern;
             continue;
         }
         int error = stat(path, &file) == 0 ? 0 : errno;
-        if (!sought->path[0] || (in_place && sought->error == ENOENT && error != ENOENT)) {
-            memcpy(sought->path, path, strlen(path) + 1);
-            sought->error = error;
-            sought->package = package_of(pattern);
+        if (!expected->path[0] || (is_packaged && expected->error == ENOENT && error != ENOENT)) {
+            memcpy(expected->path, path, strlen(path) + 1);
+            expected->error = error;
+            expected->package = package_in_path(pattern);
         }
     }
 }
 
 /* Say what brings back the archive of a binary that lies where its package put it. */
-static void advise_package(struct words *words, const struct marker *marker, const struct gpu *gpu,
-                           struct text processor, struct text named_by_path) {
-    if (marker->host_package.size == 0) {
-        say(words, "install the package %.*s-%.*s%s", SHOW(named_by_path), SHOW(processor),
-            is_present(marker->digests) ? "" : ", if there is one");
+static void advise_package(struct message *message, const struct marker *marker,
+                           const struct gpu *gpu, struct text processor,
+                           struct text named_by_path) {
+    if (marker->host_package.size == 0) { /* made by `offload`, or up to release 0.2 */
+        append(message, "install the package %.*s-%.*s%s", SHOW(named_by_path), SHOW(processor),
+               marker_predates_digests(marker) ? ", if there is one" : "");
     } else if (marker->host_has_archives) {
-        say(words, "reinstall the package %.*s", SHOW(marker->host_package));
+        append(message, "reinstall the package %.*s", SHOW(marker->host_package));
     } else {
         /* The host brings this package unless the machine's selection skips it. Installed by name,
          * it would go again with the next `select`, and no other library's code would come. */
-        say(words,
-            "the code of %.*s-%.*s is not installed; run 'kpack-pkg select' with %.*s "
-            "among the GPUs, or 'kpack-pkg doctor' to find out why",
-            SHOW(marker->host_package), SHOW(processor), SHOW(processor_of(text_of(gpu->name))));
+        append(message,
+               "the code of %.*s-%.*s is not installed; run 'kpack-pkg select' with %.*s "
+               "among the GPUs, or 'kpack-pkg doctor' to find out why",
+               SHOW(marker->host_package), SHOW(processor), SHOW(processor_of(text_of(gpu->name))));
     }
 }
 
-static void explain_lack(struct words *words, const struct search *search, const struct gpu *gpu,
-                         struct text processor) {
+/* Say why this processor's archive, which the GPU needs, cannot be used, and what would help. */
+static void explain_missing_archive(struct message *message, const struct search *search,
+                                    const struct gpu *gpu, struct text processor) {
     char cause[128];
-    struct sought sought;
-    bool in_place = is_in_its_place(search);
-    seek(search, processor, in_place, &sought);
+    struct expected_file expected;
+    bool is_packaged = is_packaged_file(search);
+    locate_archive(search, processor, is_packaged, &expected);
     if (search->overridden) {
-        say(words, ONLY_PATHS " is set, and lists no usable archive for %.*s", SHOW(processor));
-    } else if (!sought.path[0] && search->absolute_only) {
-        say(words, RAISED_RIGHTS, SHOW(sought.relative));
-    } else if (!sought.path[0]) {
-        say(words, "none of its search paths can be followed; name the archive for %.*s in %s",
-            SHOW(processor), FIRST_PATHS);
-    } else if (sought.error == 0) { /* an earlier line has said why */
-        say(words, "%s cannot be used", sought.path);
-    } else if (sought.error != ENOENT) {
-        say(words, "%s cannot be opened: %s", sought.path,
-            strerror_r(sought.error, cause, sizeof cause));
-    } else if (in_place && sought.package.size > 0) {
-        advise_package(words, search->marker, gpu, processor, sought.package);
-    } else if (search->absolute_only && sought.relative.size > 0) {
-        say(words, "there is no %s, and " RAISED_RIGHTS, sought.path, SHOW(sought.relative));
+        append(message, ONLY_PATHS " is set, and lists no usable archive for %.*s",
+               SHOW(processor));
+    } else if (!expected.path[0] && search->absolute_only) {
+        append(message, PRIVILEGED, SHOW(expected.relative));
+    } else if (!expected.path[0]) {
+        append(message, "none of its search paths can be followed; name the archive for %.*s in %s",
+               SHOW(processor), FIRST_PATHS);
+    } else if (expected.error == 0) { /* an earlier line has said why */
+        append(message, "%s cannot be used", expected.path);
+    } else if (expected.error != ENOENT) {
+        append(message, "%s cannot be opened: %s", expected.path,
+               strerror_r(expected.error, cause, sizeof cause));
+    } else if (is_packaged && expected.package.size > 0) {
+        advise_package(message, search->marker, gpu, processor, expected.package);
+    } else if (search->absolute_only && expected.relative.size > 0) {
+        append(message, "there is no %s, and " PRIVILEGED, expected.path, SHOW(expected.relative));
     } else {
-        say(words, "there is no %s; put the archive there%s", sought.path,
-            getauxval(AT_SECURE) ? "" : ", or name it in " FIRST_PATHS);
+        append(message, "there is no %s; put the archive there%s", expected.path,
+               getauxval(AT_SECURE) ? "" : ", or name it in " FIRST_PATHS);
     }
 }
 
@@ -129,37 +134,40 @@ static bool was_left_out(const struct marker *marker, const struct gpu *gpu) {
     return false;
 }
 
-static void explain(struct words *words, const struct search *search, uint64_t wrapper,
-                    const struct gpu *gpu) {
+/* Add one GPU's part of the line. */
+static void explain_missing_code(struct message *message, const struct search *search,
+                                 uint64_t wrapper, const struct gpu *gpu) {
     struct text lacking = choose(search, wrapper, gpu).lacking;
-    if (words->size > 0)
-        say(words, "; ");
+    if (message->size > 0)
+        append(message, "; ");
     if (lacking.size > 0) {
-        say(words, "for %s, ", gpu->name);
-        explain_lack(words, search, gpu, lacking);
+        append(message, "for %s, ", gpu->name);
+        explain_missing_archive(message, search, gpu, lacking);
     } else if (was_left_out(search->marker, gpu)) {
-        say(words,
-            "its code for %s was left out by 'kpack-pkg repack --gpu'; install the original "
-            "package, or repack that with this GPU too",
-            gpu->name);
+        append(message,
+               "its code for %s was left out by 'kpack-pkg repack --gpu'; install the original "
+               "package, or repack that with this GPU too",
+               gpu->name);
     } else if (choose(search, ANY_WRAPPER, gpu).row) {
-        say(words, "not all of it was built for %s", gpu->name);
+        append(message, "not all of it was built for %s", gpu->name);
     } else if (!gpu->runs_generic_code && marker_lists(search->marker, text_of(gpu->generic))) {
-        say(words, "for %s it has only generic code, which this HIP runtime cannot run", gpu->name);
+        append(message, "for %s it has only generic code, which this HIP runtime cannot run",
+               gpu->name);
     } else {
-        say(words, "it was not built for %s", gpu->name);
+        append(message, "it was not built for %s", gpu->name);
     }
 }
 
-static void report_lack(const struct search *search, const char *lack, const struct words *words) {
+static void report_missing_code(const struct search *search, const char *lack,
+                                const struct message *message) {
     if (search->marker->size == 0)
         report("%s is damaged: its marker does not say where its GPU code is", search->binary);
     else
-        report("%s %s: %s", search->binary, lack, words->text);
+        report("%s %s: %s", search->binary, lack, message->text);
 }
 
 bool advise_at_start(const struct search *search, const struct gpus *gpus) {
-    struct words words = {.size = 0};
+    struct message message = {.size = 0};
     bool any_has_code = false;
     for (size_t i = 0; i < gpus->count; i++) {
         const struct gpu *gpu = &gpus->each[i];
@@ -168,30 +176,30 @@ bool advise_at_start(const struct search *search, const struct gpus *gpus) {
         if (choose(search, ANY_WRAPPER, gpu).row)
             any_has_code = true;
         else
-            explain(&words, search, ANY_WRAPPER, gpu);
+            explain_missing_code(&message, search, ANY_WRAPPER, gpu);
     }
-    if (words.size == 0)
+    if (message.size == 0)
         return false;
     /* The others may be integrated GPUs that the program never uses. */
     if (any_has_code)
-        debug("%s has no code for some GPUs: %s", search->binary, words.text);
+        debug("%s has no code for some GPUs: %s", search->binary, message.text);
     else
-        report_lack(search, "has no code for any GPU here", &words);
+        report_missing_code(search, "has no code for any GPU here", &message);
     return !any_has_code;
 }
 
 void advise_at_use(const struct search *search, uint64_t wrapper, const struct gpu *gpu) {
-    struct words words = {.size = 0};
-    explain(&words, search, wrapper, gpu);
-    report_lack(search, "lacks code for a GPU in use", &words);
+    struct message message = {.size = 0};
+    explain_missing_code(&message, search, wrapper, gpu);
+    report_missing_code(search, "lacks code for a GPU in use", &message);
 }
 
 void advise_unwatched(const struct search *search) {
-    struct words words = {.size = 0};
-    struct sought sought;
-    seek(search, text_of(PLACEHOLDER), false, &sought);
-    say(&words, RAISED_RIGHTS, SHOW(sought.relative));
+    struct message message = {.size = 0};
+    struct expected_file expected;
+    locate_archive(search, text_of(PLACEHOLDER), false, &expected);
+    append(&message, PRIVILEGED, SHOW(expected.relative));
     if (search->marker->size == 0 ||
-        (search->absolute_only && !search->found && sought.relative.size > 0))
-        report_lack(search, "has no GPU code", &words);
+        (search->absolute_only && !search->files && expected.relative.size > 0))
+        report_missing_code(search, "has no GPU code", &message);
 }

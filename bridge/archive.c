@@ -151,9 +151,9 @@ static fault join_rows_to_blobs(struct archive *archive, struct reader *fields, 
         if (archive->rows[i].ordinal >= needed)
             needed = archive->rows[i].ordinal + 1;
     }
-    fault wrong = archive->compressed ? list_frames(archive, fields, needed, end)
-                                      : list_plain_blobs(archive, fields[BLOBS], needed, end);
-    for (size_t i = 0; !wrong && i < archive->row_count; i++) {
+    fault problem = archive->compressed ? list_frames(archive, fields, needed, end)
+                                        : list_plain_blobs(archive, fields[BLOBS], needed, end);
+    for (size_t i = 0; !problem && i < archive->row_count; i++) {
         struct row *row = &archive->rows[i];
         struct blob *blob = &archive->blobs[row->ordinal];
         if (!archive->compressed && row->size == NOT_STATED)
@@ -163,10 +163,11 @@ static fault join_rows_to_blobs(struct archive *archive, struct reader *fields, 
             return BAD_EXTENT;
         blob->size = row->size;
     }
-    return wrong;
+    return problem;
 }
 
-/* One wrong ordinal would give a wrapper another's code, intact and with a good checksum. */
+/* Sum the rows up as docs/formats.md says. One wrong ordinal would give a wrapper another's code,
+ * intact and with a good checksum. */
 static uint32_t row_checksum(const struct archive *archive) {
     uint32_t sum = 0;
     for (size_t i = 0; i < archive->row_count; i++) {
@@ -182,7 +183,8 @@ static uint32_t row_checksum(const struct archive *archive) {
     return sum;
 }
 
-static fault read_seals(struct archive *archive, struct reader *fields, struct text name) {
+static fault read_digest_and_checksum(struct archive *archive, struct reader *fields,
+                                      struct text name) {
     struct reader digest = read_field(&fields[DIGESTS], name);
     struct reader checksum = read_field(&fields[CHECKSUMS], name);
     archive->family = read_text(&fields[FAMILY]);
@@ -205,10 +207,10 @@ static fault read_table(struct archive *archive, struct reader table, uint64_t p
     archive->compressed = text_equal(scheme, text_of("zstd-per-kernel"));
     if (!archive->compressed && !text_equal(scheme, text_of("none")))
         return "it is damaged, or its compression scheme is new";
-    fault wrong = read_rows(archive, fields[TOC], name);
-    if (!wrong)
-        wrong = join_rows_to_blobs(archive, fields, payload_end);
-    return wrong ? wrong : read_seals(archive, fields, name);
+    fault problem = read_rows(archive, fields[TOC], name);
+    if (!problem)
+        problem = join_rows_to_blobs(archive, fields, payload_end);
+    return problem ? problem : read_digest_and_checksum(archive, fields, name);
 }
 
 fault archive_read(struct archive *archive, const uint8_t *bytes, size_t size, struct text name) {

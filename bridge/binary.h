@@ -11,7 +11,7 @@ struct bundle {
     uint64_t index;         /* the split wrapper's */
     uint8_t *memory;        /* the table and a stub for each GPU; all zeros until it is served */
     size_t size;
-    unsigned edition; /* the binary's, when the table was written */
+    unsigned generation; /* the binary's generation when the table was written */
     const struct blob *code[GPU_LIMIT];
     bool settled[GPU_LIMIT]; /* the runtime has read that code's metadata, so it must not change */
 };
@@ -31,7 +31,7 @@ struct binary {
     size_t bundle_count, bundle_room;
     size_t in_use; /* no bundle from this one on has a handle */
 
-    unsigned edition; /* 0 until it is served; it grows when the list of GPUs changes */
+    unsigned generation; /* 0 until it is served; it grows when the list of GPUs changes */
     struct gpus gpus;
     bool on_first_use;        /* its tables list stubs even where there is code */
     bool reported[GPU_LIMIT]; /* a line has said that this GPU lacks code */
@@ -39,9 +39,10 @@ struct binary {
     uint8_t marker_bytes[];
 };
 
-/* It takes `path` over, and takes hold of the archives. These two return NULL without memory. */
+/* Read a binary's marker, and map its archives. It takes `path` over. NULL if memory runs out. */
 struct binary *binary_new(const struct module *module, char *path, const struct wrapper *first,
                           struct runtime runtime);
+/* Add a blank bundle for the wrapper with this index. NULL if memory runs out. */
 struct bundle *binary_add_bundle(struct binary *binary, uint64_t index);
 /* Give the bundle new, zeroed memory, before the runtime is told of it. False on failure. */
 bool bundle_allocate(struct bundle *bundle, size_t size);

@@ -11,7 +11,7 @@
 static struct runtime known[8];
 static size_t known_count;
 
-static bool recall(struct runtime *runtime) {
+static bool recall_runtime(struct runtime *runtime) {
     for (size_t i = 0; i < known_count; i++) {
         if (known[i].register_bundle == runtime->register_bundle) {
             *runtime = known[i];
@@ -21,7 +21,7 @@ static bool recall(struct runtime *runtime) {
     return false;
 }
 
-static void examine(struct runtime *runtime) {
+static void examine_runtime(struct runtime *runtime) {
     if (!module_at((void *)runtime->register_bundle, &runtime->module))
         return;
     bool pinned = scope_pin(&runtime->module);
@@ -35,7 +35,7 @@ static void examine(struct runtime *runtime) {
           : runtime->watched  ? "its calls to HSA are watched"
                               : "all installed code is loaded at once");
     lock();
-    if (pinned && !recall(runtime) && known_count < COUNT(known))
+    if (pinned && !recall_runtime(runtime) && known_count < COUNT(known))
         known[known_count++] = *runtime;
     unlock();
 }
@@ -46,9 +46,9 @@ struct runtime find_runtime(const struct module *binary, bool split) {
     if (!split || !runtime.register_bundle)
         return runtime;
     lock();
-    bool seen = recall(&runtime);
+    bool seen = recall_runtime(&runtime);
     unlock();
     if (!seen)
-        examine(&runtime);
+        examine_runtime(&runtime);
     return runtime;
 }

@@ -9,10 +9,10 @@
 /* The first of the wrapper's targets that sorts after `last`. False if there is none. */
 static bool next_target(const struct search *search, uint64_t wrapper, char last[TARGET_SIZE]) {
     char best[TARGET_SIZE] = "";
-    for (struct found *found = search->found; found; found = found->next) {
-        if (!is_in_use(search, found))
+    for (struct archive_file *file = search->files; file; file = file->next) {
+        if (!is_in_use(search, file))
             continue;
-        struct rows rows = archive_rows(&found->archive, wrapper);
+        struct rows rows = archive_rows(&file->archive, wrapper);
         for (size_t i = 0; i < rows.count; i++) {
             char target[TARGET_SIZE] = "";
             if (!is_target(rows.each[i].target))
@@ -42,8 +42,9 @@ bool eager_list_code(struct entries *entries, const struct search *search, uint6
     return true;
 }
 
-/* A stub keeps a GPU without code from failing the others. But it must not hide code that the GPU
- * could run, which includes a sibling's unless the binary was built for that GPU itself. */
+/* Add a stub for this processor, which keeps a GPU without code from failing the others. But it
+ * must not hide code that the GPU could run, which includes a sibling's unless the binary was built
+ * for that GPU itself. */
 static void add_stub(struct entries *entries, const struct marker *marker, struct text processor,
                      unsigned version) {
     if (!is_target(processor) || is_generic(processor))
@@ -70,7 +71,7 @@ void eager_add_stubs(struct entries *entries, const struct marker *marker, unsig
     }
     for (size_t i = 0; known_processor(i); i++) {
         struct text processor = text_of(known_processor(i));
-        if (!is_present(marker->digests) || marker_lists(marker, text_of(generic_of(processor))))
+        if (marker_predates_digests(marker) || marker_lists(marker, text_of(generic_of(processor))))
             add_stub(entries, marker, processor, version);
     }
 }

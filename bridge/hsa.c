@@ -38,8 +38,9 @@ static struct functions {
 /* The GPUs as they were when HIP started. The program may have changed its variables since. */
 static struct gpus at_start;
 
-/* A hook's thread took no lock on its way in, so this is what orders it after the setting. */
-static struct functions functions(void) {
+/* Return a copy of `hsa`. A hook's thread took no lock on its way in, so taking it here is what
+ * orders the read after the write. */
+static struct functions hsa_functions(void) {
     lock();
     struct functions copy = hsa;
     unlock();
@@ -55,7 +56,8 @@ struct listing {
     uint8_t places[AGENT_LIMIT]; /* each agent's among the distinct GPUs */
 };
 
-/* The first is the GPU's own. A newer HSA then lists its generic, which our table may lack. */
+/* Note one of a GPU's instruction sets. The first is the GPU's own. A newer HSA then lists its
+ * generic, which our table may lack. */
 static int visit_isa(uint64_t isa, void *data) {
     struct listing *listing = data;
     char full[256] = "";
@@ -98,11 +100,11 @@ static int visit_agent(uint64_t agent, void *data) {
     return SUCCESS;
 }
 
-/* A hidden GPU is listed all the same, so a misreading of HIP's variables cannot cost it its code.
- */
+/* Ask HSA for its GPUs; false if it has not started. A hidden GPU is listed all the same, so a
+ * misreading of HIP's variables cannot cost it its code. */
 static bool ask_for_gpus(struct gpus *gpus) {
     *gpus = (struct gpus){.known = true};
-    struct listing listing = {.hsa = functions(), .gpus = gpus};
+    struct listing listing = {.hsa = hsa_functions(), .gpus = gpus};
     int status = listing.hsa.iterate_agents(visit_agent, &listing);
     if (status != SUCCESS) {
         *gpus = (struct gpus){.known = false};
@@ -143,7 +145,7 @@ static void serve_at_start(struct binary *binary, const void *data) {
 
 static int on_iterate_pools(uint64_t agent, visitor *visit, void *data) {
     int saved = errno;
-    struct functions real = functions();
+    struct functions real = hsa_functions();
     struct gpus gpus;
     uint32_t device = DEVICE_GPU;
     real.agent_info(agent, AGENT_DEVICE, &device);
@@ -164,11 +166,12 @@ static int on_create_reader(const void *code, size_t size, void *reader) {
     /* HSA would refuse a stub a step later, but we need not rely on that. */
     bool is_code = !stub_read(code, size, &owner) || registry_swap(owner, serve_hsa, &code, &size);
     errno = saved;
-    return is_code ? functions().create_reader(code, size, reader) : INVALID_CODE_OBJECT;
+    return is_code ? hsa_functions().create_reader(code, size, reader) : INVALID_CODE_OBJECT;
 }
 
-/* What the import is bound to comes first, because another tool may have hooked it before us. */
-static void *find(const struct module *runtime, const char *name) {
+/* Return the function that the runtime calls by this name. What the import is bound to comes first,
+ * because another tool may have hooked it before us. */
+static void *find_import(const struct module *runtime, const char *name) {
     void *bound = import_binding(runtime, name);
     if (bound && bound != (void *)on_iterate_pools && bound != (void *)on_create_reader)
         return bound;
@@ -179,27 +182,27 @@ bool hsa_watch(const struct runtime *runtime) {
     const struct module *module = &runtime->module;
     if (!import_exists(module, ITERATE_POOLS) || !import_exists(module, CREATE_READER))
         return false;
-    struct functions found = {
-        .iterate_agents = find(module, "hsa_iterate_agents"),
-        .agent_info = find(module, "hsa_agent_get_info"),
-        .iterate_isas = find(module, "hsa_agent_iterate_isas"),
-        .isa_info = find(module, "hsa_isa_get_info_alt"),
-        .iterate_pools = find(module, ITERATE_POOLS),
-        .create_reader = find(module, CREATE_READER),
+    struct functions imported = {
+        .iterate_agents = find_import(module, "hsa_iterate_agents"),
+        .agent_info = find_import(module, "hsa_agent_get_info"),
+        .iterate_isas = find_import(module, "hsa_agent_iterate_isas"),
+        .isa_info = find_import(module, "hsa_isa_get_info_alt"),
+        .iterate_pools = find_import(module, ITERATE_POOLS),
+        .create_reader = find_import(module, CREATE_READER),
         .hip_version = runtime->version,
     };
     struct module library;
-    if (!found.iterate_agents || !found.agent_info || !found.iterate_isas || !found.isa_info ||
-        !found.iterate_pools || !found.create_reader ||
-        !module_at((void *)found.iterate_pools, &library) || !scope_pin(&library))
+    if (!imported.iterate_agents || !imported.agent_info || !imported.iterate_isas ||
+        !imported.isa_info || !imported.iterate_pools || !imported.create_reader ||
+        !module_at((void *)imported.iterate_pools, &library) || !scope_pin(&library))
         return false;
 
     lock();
     if (!hsa.iterate_pools)
-        hsa = found;
+        hsa = imported;
     /* A hook cannot tell which runtime called it, so all must share one HSA. */
-    bool watching = hsa.iterate_pools == found.iterate_pools &&
-                    hsa.create_reader == found.create_reader &&
+    bool watching = hsa.iterate_pools == imported.iterate_pools &&
+                    hsa.create_reader == imported.create_reader &&
                     import_rebind(module, CREATE_READER, (void *)on_create_reader) &&
                     import_rebind(module, ITERATE_POOLS, (void *)on_iterate_pools);
     unlock();

@@ -18,7 +18,9 @@
 
 #define SLOT_LIMIT 4
 
-/* An import has one slot for calls through the PLT and one for -fno-plt, so look in both tables. */
+/* Find where the module keeps an imported function's address, and return how many such slots it
+ * has. An import has one slot for calls through the PLT and one for -fno-plt, so look in both
+ * tables. */
 static size_t find_slots(const struct module *module, const char *function,
                          void **slots[SLOT_LIMIT]) {
     struct table strings = module_strings(module);

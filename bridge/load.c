@@ -5,23 +5,25 @@
 #include "payload.h"
 #include "report.h"
 
-/* Should two threads want one object at once, both load it and the first one's copy stays. Waiting
+/* Expand and check a code object, without the lock.
+ *
+ * Should two threads want one object at once, both load it and the first one's copy stays. Waiting
  * would be no quicker, and could not end in the child of a fork. */
-static void load_blob(const struct search *search, struct found *found, struct blob *blob) {
-    const struct archive *archive = &found->archive;
+static void load_blob(const struct search *search, struct archive_file *file, struct blob *blob) {
+    const struct archive *archive = &file->archive;
     const uint8_t *code = NULL;
     unlock();
-    fault wrong = payload_load(archive, blob, &code);
-    search_drop_pages(found);
+    fault problem = payload_load(archive, blob, &code);
+    search_drop_pages(file);
     lock();
     if (blob->code || blob->refused) {
-        payload_free(archive, blob, wrong ? NULL : code);
-    } else if (wrong) {
-        if (!found->has_refused_code)
-            report("%s: not using all of %s: %s", search->binary, found->path, wrong);
-        found->has_refused_code = blob->refused = true;
+        payload_free(archive, blob, problem ? NULL : code);
+    } else if (problem) {
+        if (!file->has_refused_code)
+            report("%s: not using all of %s: %s", search->binary, file->path, problem);
+        file->has_refused_code = blob->refused = true;
     } else {
-        debug("%s: checked %zu bytes of %s", search->binary, (size_t)blob->size, found->path);
+        debug("%s: checked %zu bytes of %s", search->binary, (size_t)blob->size, file->path);
         blob->code = code;
     }
 }
@@ -31,12 +33,12 @@ const struct blob *load_code(const struct search *search, uint64_t wrapper, cons
         struct choice choice = choose(search, wrapper, gpu);
         if (!choice.row)
             return NULL;
-        struct blob *blob = &choice.found->archive.blobs[choice.row->ordinal];
+        struct blob *blob = &choice.file->archive.blobs[choice.row->ordinal];
         if (!blob->code)
-            load_blob(search, choice.found, blob);
+            load_blob(search, choice.file, blob);
         if (blob->code) {
             debug("%.*s on %s: chose %.*s from %s", SHOW(choice.row->key), gpu->name,
-                  SHOW(choice.row->target), choice.found->path);
+                  SHOW(choice.row->target), choice.file->path);
             return blob;
         }
     }

@@ -52,6 +52,10 @@ bool marker_read(struct marker *marker, const void *data, size_t size) {
     return true;
 }
 
+bool marker_predates_digests(const struct marker *marker) {
+    return !is_present(marker->digests);
+}
+
 bool marker_lists(const struct marker *marker, struct text processor) {
     struct reader digests = marker->digests;
     return is_present(read_field(&digests, processor));
@@ -73,17 +77,18 @@ bool marker_accepts(const struct marker *marker, struct text processor, struct t
 
 bool split_search_path(struct text path, struct text *head, struct text *tail) {
     size_t size = strlen(PLACEHOLDER);
-    const char *found = memmem(path.data, path.size, PLACEHOLDER, size);
-    *head = (struct text){path.data, found ? (size_t)(found - path.data) : path.size};
-    *tail = found ? (struct text){found + size, path.size - head->size - size} : text_of("");
-    return found != NULL;
+    const char *placeholder = memmem(path.data, path.size, PLACEHOLDER, size);
+    *head = (struct text){path.data, placeholder ? (size_t)(placeholder - path.data) : path.size};
+    *tail = placeholder ? (struct text){placeholder + size, path.size - head->size - size}
+                        : text_of("");
+    return placeholder != NULL;
 }
 
 bool is_debug_path(struct text path) {
     return text_ends(path, text_of(".debug"));
 }
 
-struct text package_of(struct text path) {
+struct text package_in_path(struct text path) {
     struct text head, tail;
     if (!split_search_path(path, &head, &tail) || !text_ends(head, text_of("_")))
         return text_of("");

@@ -19,6 +19,10 @@ struct marker {
 
 /* `size` is how much may be read; the marker can end sooner. A bad one is left with no paths. */
 bool marker_read(struct marker *marker, const void *data, size_t size);
+/* Whether it is of release 0.1, or of another tool. It then says neither which build it is, nor
+ * which processors that was for. */
+bool marker_predates_digests(const struct marker *marker);
+/* Whether the processor has an archive for this binary. */
 bool marker_lists(const struct marker *marker, struct text processor);
 /* Whether code with this digest, in the archive for `processor`, is of the marker's build. */
 bool marker_accepts(const struct marker *marker, struct text processor, struct text digest);
@@ -28,4 +32,4 @@ bool split_search_path(struct text path, struct text *head, struct text *tail);
 /* Whether it leads to archives with debug information, which few machines have. */
 bool is_debug_path(struct text path);
 /* The NAME of a path that ends in NAME_@GFXARCH@.kpack, or an empty text. */
-struct text package_of(struct text path);
+struct text package_in_path(struct text path);

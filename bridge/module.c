@@ -104,10 +104,11 @@ bool module_contains(const struct module *module, const char *text) {
 
 uint64_t module_value(const struct module *module, int64_t tag, size_t skip) {
     EACH_SEGMENT (segment, module, PT_DYNAMIC) {
-        const Elf64_Dyn *items = (const Elf64_Dyn *)(module->base + segment->p_vaddr);
-        for (size_t i = 0; i < segment->p_memsz / sizeof *items && items[i].d_tag != DT_NULL; i++)
-            if (items[i].d_tag == tag && skip-- == 0)
-                return items[i].d_un.d_val;
+        const Elf64_Dyn *entries = (const Elf64_Dyn *)(module->base + segment->p_vaddr);
+        for (size_t i = 0; i < segment->p_memsz / sizeof *entries && entries[i].d_tag != DT_NULL;
+             i++)
+            if (entries[i].d_tag == tag && skip-- == 0)
+                return entries[i].d_un.d_val;
     }
     return 0;
 }

@@ -134,12 +134,12 @@ void read_fields(struct reader *reader, const char *const *names, struct reader 
 }
 
 struct reader read_field(struct reader *reader, struct text key) {
-    struct reader found = ABSENT;
+    struct reader field = ABSENT;
     for (size_t left = read_map(reader); left > 0 && !reader->failed; left--) {
         struct text name;
         struct reader value = read_pair(reader, &name);
         if (is_present(value) && text_equal(name, key))
-            found = value;
+            field = value;
     }
-    return found;
+    return field;
 }

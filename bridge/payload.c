@@ -28,13 +28,13 @@ fault payload_load(const struct archive *archive, const struct blob *blob, const
         return NO_MEMORY;
     /* Faulting in small pages takes about as long as the decompression. */
     madvise(memory, blob->size, MADV_HUGEPAGE);
-    fault wrong = expand(stored, blob, memory);
-    if (wrong)
+    fault problem = expand(stored, blob, memory);
+    if (problem)
         munmap(memory, blob->size);
     else
         mprotect(memory, blob->size, PROT_READ);
     *code = memory;
-    return wrong;
+    return problem;
 }
 
 void payload_free(const struct archive *archive, const struct blob *blob, const uint8_t *code) {

@@ -1,5 +1,5 @@
 /* The bridge's one export. A split binary calls it in place of __hipRegisterFatBinary, and it gives
- * the runtime an ordinary bundle made from the installed archives. docs/bridge.md has the whole. */
+ * the runtime an ordinary bundle made from the installed archives. README.md has the whole. */
 #include <errno.h>
 
 #include "binding.h"
@@ -17,8 +17,9 @@ static const char *name_of(const struct module *module) {
     return module->name[0] ? module->name : program_invocation_name;
 }
 
-/* A split wrapper would abort the runtime, so without memory it gets a bundle of stubs. */
-static const struct wrapper *last_resort(const struct module *module, unsigned version) {
+/* Return a wrapper whose bundle has only stubs, for when memory has run out. The split wrapper
+ * itself would abort the runtime. */
+static const struct wrapper *fallback_wrapper(const struct module *module, unsigned version) {
     static _Alignas(TABLE_SIZE) uint8_t table[TABLE_SIZE];
     static const struct wrapper wrapper = {.magic = FAT_MAGIC, .version = 1, .data = table};
     report("%s: there is not enough memory for its GPU code", name_of(module));
@@ -34,7 +35,9 @@ static const struct wrapper *last_resort(const struct module *module, unsigned v
     return &wrapper;
 }
 
-/* The binary is in the registry, and the runtime is watched, before we ask whether HIP has started.
+/* Fill in the binary's bundles now, unless our hook will do that when HIP starts.
+ *
+ * The binary is in the registry, and the runtime is watched, before we ask whether HIP has started.
  * So a start on another thread is either seen here or still to reach our hook. */
 static void serve_unless_waiting(struct binary *binary) {
     struct gpus gpus = {.known = false};
@@ -43,7 +46,7 @@ static void serve_unless_waiting(struct binary *binary) {
         return;
     bool on_first_use = runtime->watched && comgr_watch(runtime);
     lock();
-    if (binary->edition == 0)
+    if (binary->generation == 0)
         serve_binary(binary, &gpus, on_first_use);
     serve_bundle(binary, 0); /* another thread that is serving it may not have come to this yet */
     unlock();
@@ -73,6 +76,7 @@ static void **hand_over(struct bundle *bundle) {
     return handle;
 }
 
+/* Register one wrapper: find its binary and its runtime, and give that a bundle of ours. */
 static void **register_wrapper(const struct wrapper *wrapper, const void *caller) {
     struct module module;
     if (!module_at(wrapper, &module))
@@ -91,7 +95,7 @@ static void **register_wrapper(const struct wrapper *wrapper, const void *caller
         return runtime.register_bundle(wrapper);
     bundle = add_binary(&module, wrapper, runtime);
     return bundle ? hand_over(bundle)
-                  : runtime.register_bundle(last_resort(&module, runtime.version));
+                  : runtime.register_bundle(fallback_wrapper(&module, runtime.version));
 }
 
 __attribute__((visibility("default"))) void **hipkpack_register(const void *wrapper);

@@ -6,7 +6,7 @@
 
 static struct binary *binaries; /* the newest first */
 
-/* The caller holds the lock. */
+/* Free the binary if that was its last user. The caller holds the lock. */
 static void drop_user(struct binary *binary) {
     if (--binary->users > 0)
         return;
@@ -77,7 +77,8 @@ bool registry_swap(struct stub_owner owner, serve_function *serve, const void **
     return blob != NULL;
 }
 
-/* Bundles are let go in the reverse of their order, so the one sought is as a rule the last. */
+/* Forget the handle, if it is one of this binary's. Bundles are let go in the reverse of their
+ * order, so as a rule it is the last. */
 static bool claim_from(struct binary *binary, void **handle) {
     size_t place = binary->in_use;
     while (place > 0 && binary->bundles[place - 1]->handle != handle)

@@ -37,9 +37,9 @@ static void *find_by_gnu_hash(const struct module *module, struct table table, c
     if (number == 0 || number < words[FIRST_SYMBOL])
         return NULL;
     for (size_t at = chains + number - words[FIRST_SYMBOL]; at < count; at++, number++) {
-        void *found = symbol_if_named(module, number, name);
-        if (found || words[at] & 1)
-            return found;
+        void *function = symbol_if_named(module, number, name);
+        if (function || words[at] & 1)
+            return function;
     }
     return NULL;
 }
@@ -51,13 +51,13 @@ void *scope_export(const struct module *module, const char *name) {
     /* The older table's second number counts the symbols. */
     table = module_table(module, DT_HASH, 2 * sizeof(uint32_t));
     size_t count = table.size == 2 * sizeof(uint32_t) ? ((const uint32_t *)table.start)[1] : 0;
-    void *found = NULL;
-    for (size_t number = 0; number < count && !found; number++)
-        found = symbol_if_named(module, number, name);
-    return found;
+    void *function = NULL;
+    for (size_t number = 0; number < count && !function; number++)
+        function = symbol_if_named(module, number, name);
+    return function;
 }
 
-static bool is_called(const struct module *module, const void *data) {
+static bool has_name(const struct module *module, const void *data) {
     const struct text *needed = data;
     const char *slash = strrchr(module->name, '/');
     struct text soname = string_at(module_strings(module), module_value(module, DT_SONAME, 0));
@@ -78,12 +78,12 @@ static void *find_nearby(const struct module *module, const char *name) {
     size_t count = 1;
     queue[0] = *module;
     for (const struct module *next = queue; next < queue + count; next++) {
-        void *found = scope_export(next, name);
-        if (found)
-            return found;
+        void *function = scope_export(next, name);
+        if (function)
+            return function;
         for (size_t n = 0; count < COUNT(queue) && module_value(next, DT_NEEDED, n); n++) {
             struct text needed = string_at(module_strings(next), module_value(next, DT_NEEDED, n));
-            if (module_find(is_called, &needed, &queue[count]) &&
+            if (module_find(has_name, &needed, &queue[count]) &&
                 !is_among(&queue[count], queue, count))
                 count++;
         }
@@ -101,28 +101,28 @@ static void *find_global(const char *name) {
     void *program = space == LM_ID_BASE ? dlopen(NULL, RTLD_LAZY) : NULL;
     if (!program)
         return NULL;
-    void *found = dlsym(program, name);
+    void *function = dlsym(program, name);
     dlclose(program);
-    return found;
+    return function;
 }
 
 /* RTLD_DEEPBIND reverses the order of the two scopes, which shows only in what was bound. */
-static bool prefers_nearby(const struct module *module, const char *witness) {
-    void *bound = import_binding(module, witness), *global = find_global(witness);
-    return bound && global && bound != global && bound == find_nearby(module, witness);
+static bool prefers_nearby(const struct module *module, const char *known_import) {
+    void *bound = import_binding(module, known_import), *global = find_global(known_import);
+    return bound && global && bound != global && bound == find_nearby(module, known_import);
 }
 
-void *scope_find(const struct module *module, const char *name, const char *witness) {
-    void *found = find_global(name);
-    if (!found || prefers_nearby(module, witness)) {
+void *scope_find(const struct module *module, const char *name, const char *known_import) {
+    void *function = find_global(name);
+    if (!function || prefers_nearby(module, known_import)) {
         void *nearby = find_nearby(module, name);
-        found = nearby ? nearby : found;
+        function = nearby ? nearby : function;
     }
     /* The module may lean on the dependencies of whatever loaded it, and we share that scope. */
-    if (!found)
-        found = dlsym(RTLD_DEFAULT, name);
+    if (!function)
+        function = dlsym(RTLD_DEFAULT, name);
     dlerror(); /* our misses are not the program's */
-    return found;
+    return function;
 }
 
 bool scope_pin(const struct module *module) {

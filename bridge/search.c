@@ -53,36 +53,36 @@ bool search_resolve(const struct search *search, struct text pattern, struct tex
            join(&parts, parts.has_placeholder ? name : text_of(""), path);
 }
 
-static bool is_same_file(const struct found *found, const struct stat *file) {
-    return found->device == file->st_dev && found->inode == file->st_ino;
+static bool is_same_file(const struct archive_file *file, const struct stat *status) {
+    return file->device == status->st_dev && file->inode == status->st_ino;
 }
 
-/* Several paths may lead to one file. */
+/* Add the file for this name, if there is one and no earlier path has led to it. */
 static void add_file(struct search *search, const struct pattern *pattern, struct text name) {
     char path[PATH_MAX];
-    struct stat file;
-    if (!join(pattern, name, path) || stat(path, &file) != 0)
+    struct stat status;
+    if (!join(pattern, name, path) || stat(path, &status) != 0)
         return;
-    struct found **place = &search->found;
+    struct archive_file **place = &search->files;
     for (; *place; place = &(*place)->next)
-        if (is_same_file(*place, &file) && text_equal(text_of((*place)->name), name))
+        if (is_same_file(*place, &status) && text_equal(text_of((*place)->name), name))
             return;
-    struct found *found = calloc(1, sizeof *found + strlen(path) + 1);
-    if (!found) {
+    struct archive_file *file = calloc(1, sizeof *file + strlen(path) + 1);
+    if (!file) {
         report("%s: not using %s: %s", search->binary, path, NO_MEMORY);
         return;
     }
-    memcpy(found->name, name.data, name.size);
-    memcpy(found->path, path, strlen(path) + 1);
-    found->from_variable = pattern->from_variable;
-    found->device = file.st_dev;
-    found->inode = file.st_ino;
-    found->size = S_ISREG(file.st_mode) ? (size_t)file.st_size : 0;
+    memcpy(file->name, name.data, name.size);
+    memcpy(file->path, path, strlen(path) + 1);
+    file->from_variable = pattern->from_variable;
+    file->device = status.st_dev;
+    file->inode = status.st_ino;
+    file->size = S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
     debug("%s: found %s", search->binary, path);
-    *place = found;
+    *place = file;
 }
 
-/* A folder may let us open its files though we cannot list it. */
+/* Try the name of every known processor, for a folder whose files we may open but not list. */
 static void add_likely_files(struct search *search, const struct pattern *pattern) {
     struct reader digests = search->marker->digests;
     for (size_t left = read_map(&digests); left > 0; left--) {
@@ -112,12 +112,13 @@ static void add_listed_files(struct search *search, const struct pattern *patter
             add_likely_files(search, pattern);
         return;
     }
-    for (const struct dirent *item; (item = readdir(folder));) {
-        struct text file = text_of(item->d_name);
-        if (file.size <= before.size + after.size || !text_starts(file, before) ||
-            !text_ends(file, after))
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        struct text file_name = text_of(entry->d_name);
+        if (file_name.size <= before.size + after.size || !text_starts(file_name, before) ||
+            !text_ends(file_name, after))
             continue;
-        struct text name = {file.data + before.size, file.size - before.size - after.size};
+        struct text name = {file_name.data + before.size,
+                            file_name.size - before.size - after.size};
         if (is_target(name))
             add_file(search, pattern, name);
     }
@@ -133,7 +134,7 @@ static void add_files(struct search *search, const struct pattern *pattern) {
         add_file(search, pattern, text_of(""));
 }
 
-/* False if the variable lists no path. */
+/* Add the files that a variable lists. False if it lists no path. */
 static bool follow_variable(struct search *search, const char *variable) {
     const char *value = secure_getenv(variable);
     bool has_path = false;
@@ -162,20 +163,20 @@ static void follow_marker(struct search *search) {
 }
 
 /* Return 0, or an errno. A file that is empty, or is no plain file, is left for the reader. */
-static int map_file(struct found *found) {
-    if (found->bytes || found->size == 0)
+static int map_file(struct archive_file *file) {
+    if (file->bytes || file->size == 0)
         return 0;
     /* Without O_NONBLOCK, a FIFO that had just taken the file's place would hang the program. */
-    int fd = open(found->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (fd < 0)
         return errno;
-    struct stat file;
+    struct stat status;
     int error = ESTALE;
-    if (fstat(fd, &file) == 0 && is_same_file(found, &file) &&
-        (size_t)file.st_size == found->size) {
-        void *bytes = mmap(NULL, found->size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (fstat(fd, &status) == 0 && is_same_file(file, &status) &&
+        (size_t)status.st_size == file->size) {
+        void *bytes = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, fd, 0);
         error = bytes == MAP_FAILED ? errno : 0;
-        found->bytes = error ? NULL : bytes;
+        file->bytes = error ? NULL : bytes;
     }
     close(fd);
     return error;
@@ -189,56 +190,56 @@ void search_run(struct search *search) {
     }
     /* Only now, so that one free descriptor is enough. A failure matters only if a GPU needs the
      * file, and then `search_read` tries again. */
-    for (struct found *found = search->found; found; found = found->next)
-        map_file(found);
+    for (struct archive_file *file = search->files; file; file = file->next)
+        map_file(file);
 }
 
-static fault check_build(const struct marker *marker, const struct found *found) {
-    const struct archive *archive = &found->archive;
-    struct text processor = found->name[0] ? processor_of(text_of(found->name)) : archive->family;
-    if (!is_present(marker->digests))
+static fault check_build(const struct marker *marker, const struct archive_file *file) {
+    const struct archive *archive = &file->archive;
+    struct text processor = file->name[0] ? processor_of(text_of(file->name)) : archive->family;
+    if (marker_predates_digests(marker))
         return NULL;
     /* The variables serve every library of the process, so they list other packages' archives. */
     bool fits = archive->row_count ? marker_accepts(marker, processor, archive->digest)
-                                   : found->from_variable || !marker_lists(marker, processor);
+                                   : file->from_variable || !marker_lists(marker, processor);
     return fits ? NULL : "it is from another build";
 }
 
-bool search_read(const struct search *search, struct found *found) {
-    if (found->state != UNREAD)
-        return found->state == USABLE;
-    char words[128];
-    int error = map_file(found);
-    fault wrong =
-        error ? strerror_r(error, words, sizeof words)
-              : archive_read(&found->archive, found->bytes, found->size, search->marker->name);
-    if (!wrong)
-        wrong = check_build(search->marker, found);
-    search_drop_pages(found);
-    if (wrong)
-        report("%s: not using %s: %s", search->binary, found->path, wrong);
+bool search_read(const struct search *search, struct archive_file *file) {
+    if (file->state != UNREAD)
+        return file->state == USABLE;
+    char error_text[128];
+    int error = map_file(file);
+    fault problem =
+        error ? strerror_r(error, error_text, sizeof error_text)
+              : archive_read(&file->archive, file->bytes, file->size, search->marker->name);
+    if (!problem)
+        problem = check_build(search->marker, file);
+    search_drop_pages(file);
+    if (problem)
+        report("%s: not using %s: %s", search->binary, file->path, problem);
     else
-        debug("%s: read %s, which has %zu rows for it", search->binary, found->path,
-              found->archive.row_count);
-    found->state = !wrong && found->archive.row_count > 0 ? USABLE : UNUSABLE;
-    return found->state == USABLE;
+        debug("%s: read %s, which has %zu rows for it", search->binary, file->path,
+              file->archive.row_count);
+    file->state = !problem && file->archive.row_count > 0 ? USABLE : UNUSABLE;
+    return file->state == USABLE;
 }
 
-void search_drop_pages(const struct found *found) {
-    if (found->bytes)
-        madvise((void *)found->bytes, found->size, MADV_DONTNEED);
+void search_drop_pages(const struct archive_file *file) {
+    if (file->bytes)
+        madvise((void *)file->bytes, file->size, MADV_DONTNEED);
 }
 
 void search_free(struct search *search) {
-    while (search->found) {
-        struct found *found = search->found;
-        const struct archive *archive = &found->archive;
-        search->found = found->next;
+    while (search->files) {
+        struct archive_file *file = search->files;
+        const struct archive *archive = &file->archive;
+        search->files = file->next;
         for (size_t i = 0; i < archive->blob_count; i++)
             payload_free(archive, &archive->blobs[i], archive->blobs[i].code);
-        archive_free(&found->archive);
-        if (found->bytes)
-            munmap((void *)found->bytes, found->size);
-        free(found);
+        archive_free(&file->archive);
+        if (file->bytes)
+            munmap((void *)file->bytes, file->size);
+        free(file);
     }
 }

@@ -15,9 +15,10 @@
 #define ONLY_PATHS "ROCM_KPACK_PATH"
 #define FIRST_PATHS "ROCM_KPACK_PATH_PREFIX"
 
-struct found {
-    struct found *next;     /* in the order of the search */
-    char name[TARGET_SIZE]; /* what replaced the placeholder; empty if the path has none */
+/* A file that a search path led to. */
+struct archive_file {
+    struct archive_file *next; /* in the order of the search */
+    char name[TARGET_SIZE];    /* what replaced the placeholder; empty if the path has none */
     bool from_variable;
     dev_t device;
     ino_t inode;
@@ -34,7 +35,7 @@ struct search {
     const char *binary; /* its real path, if that starts with a slash */
     bool absolute_only; /* the marker's relative paths must not be followed */
     bool overridden;    /* ONLY_PATHS was set */
-    struct found *found;
+    struct archive_file *files;
 };
 
 /* Add every archive that is installed, and has not been found yet. */
@@ -44,7 +45,7 @@ bool search_resolve(const struct search *search, struct text pattern, struct tex
                     char path[PATH_MAX]);
 /* Whether the archive has rows for the binary, and may be used. The first call reads its table,
  * and names it on stderr if it is damaged or from another build. */
-bool search_read(const struct search *search, struct found *found);
+bool search_read(const struct search *search, struct archive_file *file);
 /* Stop counting the archive's pages as the process's memory. They come back if they are read. */
-void search_drop_pages(const struct found *found);
+void search_drop_pages(const struct archive_file *file);
 void search_free(struct search *search);

@@ -22,7 +22,7 @@ static size_t aligned(size_t size) {
 }
 
 /* Copy the code into the bundle's own memory. Return how much of that is in use. */
-static size_t gather(struct bundle *bundle, struct entries *entries) {
+static size_t copy_code_into_bundle(struct bundle *bundle, struct entries *entries) {
     size_t size = TABLE_SIZE;
     for (size_t i = 0; i < entries->count; i++)
         size += aligned(entries->each[i].size);
@@ -39,27 +39,29 @@ static size_t gather(struct bundle *bundle, struct entries *entries) {
     return size;
 }
 
+/* Write a table with all installed code, from which the runtime chooses. */
 static void fill_for_any_gpu(struct binary *binary, struct bundle *bundle) {
     struct entries entries = {.count = 0};
-    unsigned edition = binary->edition;
+    unsigned generation = binary->generation;
     if (!eager_list_code(&entries, &binary->search, bundle->index) && !binary->overflowed) {
         binary->overflowed = true;
         report("%s: more code is installed than one bundle can list, so some is left out; "
                "remove the packages for GPUs that this machine does not have",
                binary->search.binary);
     }
-    if (binary->edition != edition || bundle->edition == edition)
+    if (binary->generation != generation || bundle->generation == generation)
         return; /* another thread came between */
     eager_add_stubs(&entries, &binary->marker, binary->runtime.version);
     /* With this variable, HIP 6.3 and 6.4 copy a bundle as one run of bytes. */
-    bool must_gather = !binary->runtime.watched &&
-                       traits_switch("HIP_ALWAYS_USE_NEW_COMGR_UNBUNDLING_ACTION", false);
-    size_t size = must_gather ? gather(bundle, &entries) : TABLE_SIZE;
+    bool must_be_contiguous = !binary->runtime.watched &&
+                              traits_switch("HIP_ALWAYS_USE_NEW_COMGR_UNBUNDLING_ACTION", false);
+    size_t size = must_be_contiguous ? copy_code_into_bundle(bundle, &entries) : TABLE_SIZE;
     bundle_write(bundle->memory, size, &entries, &binary->marker);
-    bundle->edition = edition;
+    bundle->generation = generation;
 }
 
-/* Where we hear only HSA, a stub must get that far, or the line about its GPU would never come. */
+/* Return the processor that a GPU's stub names, or 0 for a stub that fails to build; see stub.c.
+ * Where we hear only HSA, a stub must get that far, or the line about its GPU would never come. */
 static uint8_t stub_machine(const struct binary *binary, size_t gpu) {
     if (traits_forgets_failed_loads(binary->runtime.version) &&
         (binary->on_first_use || binary->reported[gpu]))
@@ -67,16 +69,17 @@ static uint8_t stub_machine(const struct binary *binary, size_t gpu) {
     return machine_of(processor_of(text_of(binary->gpus.each[gpu].name)));
 }
 
+/* Write a table with one entry for each GPU. */
 static void fill_for_known_gpus(struct binary *binary, struct bundle *bundle, size_t place) {
     const struct blob *blobs[GPU_LIMIT] = {NULL};
-    unsigned edition = binary->edition;
+    unsigned generation = binary->generation;
     if (!binary->on_first_use || is_set("KPACK_VERIFY")) {
         for (size_t i = 0; i < binary->gpus.count; i++) {
             struct gpu gpu = binary->gpus.each[i];
             blobs[i] = load_code(&binary->search, bundle->index, &gpu);
         }
     }
-    if (binary->edition != edition || bundle->edition == edition)
+    if (binary->generation != generation || bundle->generation == generation)
         return; /* another thread came between */
     struct entries entries = {.count = 0};
     size_t size = bundle_table_size(binary->gpus.count);
@@ -92,12 +95,12 @@ static void fill_for_known_gpus(struct binary *binary, struct bundle *bundle, si
         bundle->code[i] = NULL;
     }
     bundle_write(bundle->memory, size, &entries, &binary->marker);
-    bundle->edition = edition;
+    bundle->generation = generation;
 }
 
 void serve_bundle(struct binary *binary, size_t place) {
     struct bundle *bundle = binary->bundles[place];
-    while (bundle->edition != binary->edition) {
+    while (bundle->generation != binary->generation) {
         if (binary->gpus.known)
             fill_for_known_gpus(binary, bundle, place);
         else
@@ -105,12 +108,12 @@ void serve_bundle(struct binary *binary, size_t place) {
     }
 }
 
-/* The package may have been installed since the binary was loaded. But only a digest can show that
- * such an archive is of the same build. */
+/* Look for the GPU's archive again, as its package may have been installed since the binary was
+ * loaded. But only a digest can show that such an archive is of the same build. */
 static void search_again_if_lacking(struct binary *binary, uint64_t wrapper,
                                     const struct gpu *gpu) {
     struct choice choice = choose(&binary->search, wrapper, gpu);
-    if (!choice.row && choice.lacking.size > 0 && is_present(binary->marker.digests))
+    if (!choice.row && choice.lacking.size > 0 && !marker_predates_digests(&binary->marker))
         search_run(&binary->search);
 }
 
@@ -129,8 +132,9 @@ static bool siblings_matter(const struct marker *marker, const struct gpu *gpu) 
     return may_have_sibling(marker, processor) || lost_own_code;
 }
 
-static void take_gpus(struct binary *binary, const struct gpus *gpus, bool on_first_use) {
-    binary->edition++;
+/* Note the GPUs, which makes every table out of date, and say so if none of them has code. */
+static void set_gpus(struct binary *binary, const struct gpus *gpus, bool on_first_use) {
+    binary->generation++;
     binary->gpus = *gpus;
     binary->on_first_use = on_first_use;
     for (size_t i = 0; i < gpus->count; i++) {
@@ -146,20 +150,20 @@ static void take_gpus(struct binary *binary, const struct gpus *gpus, bool on_fi
               on_first_use ? "when it is first used" : "now, for the GPUs that are here");
     else
         advise_unwatched(&binary->search);
-    bool said = advise_at_start(&binary->search, &binary->gpus);
+    bool reported = advise_at_start(&binary->search, &binary->gpus);
     for (size_t i = 0; i < gpus->count; i++)
-        binary->reported[i] = said && !gpus->each[i].hidden;
+        binary->reported[i] = reported && !gpus->each[i].hidden;
 }
 
 void serve_binary(struct binary *binary, const struct gpus *gpus, bool on_first_use) {
     /* The GPUs differ if we listed them while another thread was still starting HSA. */
-    if (binary->edition == 0 || !are_same(&binary->gpus, gpus))
-        take_gpus(binary, gpus, on_first_use);
+    if (binary->generation == 0 || !are_same(&binary->gpus, gpus))
+        set_gpus(binary, gpus, on_first_use);
     for (size_t place = 0; place < binary->bundle_count; place++)
         serve_bundle(binary, place);
 }
 
-static void report_lack(struct binary *binary, const struct bundle *bundle, size_t gpu) {
+static void report_missing_code(struct binary *binary, const struct bundle *bundle, size_t gpu) {
     if (!binary->reported[gpu])
         advise_at_use(&binary->search, bundle->index, &binary->gpus.each[gpu]);
     binary->reported[gpu] = true;
@@ -176,7 +180,7 @@ const struct blob *serve_comgr(struct binary *binary, size_t place, size_t gpu) 
         bundle->settled[gpu] = true;
     }
     if (!bundle->code[gpu])
-        report_lack(binary, bundle, gpu);
+        report_missing_code(binary, bundle, gpu);
     return bundle->code[gpu];
 }
 
@@ -190,6 +194,6 @@ const struct blob *serve_hsa(struct binary *binary, size_t place, size_t gpu) {
         binary->reported[gpu] = true;
     }
     if (!bundle->code[gpu])
-        report_lack(binary, bundle, gpu);
+        report_missing_code(binary, bundle, gpu);
     return bundle->code[gpu];
 }

@@ -35,10 +35,10 @@ static inline bool text_equal(struct text one, struct text other) {
 /* Take the first item off a list, together with the separator that follows it. */
 static inline struct text text_take(struct text *list, char separator) {
     const char *end = memchr(list->data, separator, list->size);
-    struct text item = {list->data, end ? (size_t)(end - list->data) : list->size};
-    size_t taken = item.size + (end ? 1 : 0);
+    struct text first = {list->data, end ? (size_t)(end - list->data) : list->size};
+    size_t taken = first.size + (end ? 1 : 0);
     *list = (struct text){list->data + taken, list->size - taken};
-    return item;
+    return first;
 }
 
 /* Whether the word is in a list with spaces between its words. */

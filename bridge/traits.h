@@ -22,5 +22,5 @@ bool traits_forgets_failed_loads(unsigned version);
  * holds the lock. */
 bool traits_runs_sibling_code(const struct module *runtime);
 
-/* One of HIP's own variables that turn something on or off. HIP heeds them in any program. */
+/* Read one of HIP's own variables that turn something on or off. HIP heeds them in any program. */
 bool traits_switch(const char *name, bool usual);

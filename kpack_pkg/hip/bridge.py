@@ -28,34 +28,40 @@ _DISPENSABLE = (c.DT_RELACOUNT, c.DT_SYMENT)
 
 
 def _imports(image: Image, name: str) -> list[int]:
+    """Return the numbers of the undefined dynamic symbols that have this name."""
     return [s.number for s in find_symbols(image, name) if s.name == name and not s.section]
 
 
 def calls_bridge(image: Image) -> bool:
+    """Return whether the bridge is attached to the binary."""
     return bool(_imports(image, ENTRY))
 
 
 def can_attach(image: Image) -> bool:
+    """Return whether the binary imports the runtime's function, as opposed to containing it."""
     return bool(_imports(image, REGISTER))
 
 
 def is_bridge_name(name: str) -> bool:
+    """Return whether a needed library is the bridge, or a renamed copy of it."""
     return _RENAMED.fullmatch(os.path.basename(name)) is not None
 
 
 def bridge_faults(image: Image) -> Iterator[str]:
+    """Report a binary from which a later tool has taken its link to the bridge."""
     if calls_bridge(image) and not any(map(is_bridge_name, image.dynamic_strings(c.DT_NEEDED))):
         yield f"it calls {ENTRY}, but no longer links to {SONAME}"
 
 
-def attaching(image: Image) -> Iterator[Edit]:
+def attach_bridge(image: Image) -> Iterator[Edit]:
+    """Yield the edits that rename the import, and add the bridge to the needed libraries."""
     numbers = _imports(image, REGISTER)
     if not numbers:
         raise UnsupportedError(
             f"it does not import {REGISTER}, so the bridge cannot be attached; "
             "link it dynamically to the HIP runtime"
         )
-    (symbols, *_) = image.of_type(c.SHT_DYNSYM)
+    symbols = image.of_type(c.SHT_DYNSYM)[0]
     strings = image.linked(symbols)
     soname_at = strings.header.sh_size
     name_at = soname_at + len(SONAME) + 1
@@ -67,12 +73,13 @@ def attaching(image: Image) -> Iterator[Edit]:
             yield Patch(versions.header.sh_addr + 2 * number, struct.pack("<H", _UNVERSIONED))
     # .gnu.hash serves only lookups of defined symbols, but .hash must list every name.
     for table in image.of_type(c.SHT_HASH):
-        yield Patch(table.header.sh_addr, _rehashed(image, table, symbols, numbers))
+        yield Patch(table.header.sh_addr, _rehash(image, table, symbols, numbers))
     if SONAME not in image.dynamic_strings(c.DT_NEEDED):
-        yield Retag(_with_needed(image, soname_at))
+        yield Retag(_add_needed(image, soname_at))
 
 
-def _with_needed(image: Image, soname_at: int) -> tuple[tuple[int, int], ...]:
+def _add_needed(image: Image, soname_at: int) -> tuple[tuple[int, int], ...]:
+    """Return the dynamic section's entries, with one more that names the bridge."""
     entries = list(image.dynamic)
     tags = [tag for tag, _ in entries]
     if not tags:
@@ -88,8 +95,13 @@ def _with_needed(image: Image, soname_at: int) -> tuple[tuple[int, int], ...]:
     return (*entries[:at], (c.DT_NEEDED, soname_at), *entries[at:])
 
 
-def _rehashed(image: Image, table: Section, symbols: Section, renamed: Sequence[int]) -> bytes:
-    """Move the renamed symbols to the chain of their new name."""
+def _rehash(image: Image, table: Section, symbols: Section, renamed: Sequence[int]) -> bytes:
+    """Return a .hash table in which the renamed symbols are in the chain of their new name.
+
+    The table is two counts, a word for each bucket, and a word for each symbol. A bucket holds its
+    chain's first symbol, and each symbol's word holds the next. Say that symbol 7 is in the chain
+    3 -> 7 -> 9, and that the bucket of its new name has 5. The chains become 3 -> 9 and 7 -> 5.
+    """
     data = image.table(table)
     words = list(struct.unpack_from(f"<{len(data) // 4}I", data))
     bucket_count, chain_count = (*words, 0, 0)[:2]
@@ -102,10 +114,9 @@ def _rehashed(image: Image, table: Section, symbols: Section, renamed: Sequence[
     buckets, chains = 2, 2 + bucket_count
     names = image.table(image.linked(symbols))
     for number in renamed:
-        link = (
-            buckets + _hash(string_at(names, image.symbol(symbols, number).st_name)) % bucket_count
-        )
-        for _ in range(chain_count):
+        old_name = string_at(names, image.symbol(symbols, number).st_name)
+        link = buckets + _hash(old_name) % bucket_count
+        for _ in range(chain_count):  # a damaged chain could be a loop
             if words[link] == number or not 0 < words[link] < chain_count:
                 break
             link = chains + words[link]
@@ -117,6 +128,7 @@ def _rehashed(image: Image, table: Section, symbols: Section, renamed: Sequence[
 
 
 def _hash(name: str) -> int:
+    """Compute the hash of the System V ABI."""
     value = 0
     for byte in name.encode():
         value = (value << 4) + byte

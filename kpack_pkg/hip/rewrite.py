@@ -103,7 +103,7 @@ def _offloading(image: Image, marker: bytes, wrappers: Sequence[Wrapper]) -> Ite
 
 def _plan(image: Image, edits: Iterable[Edit], attach: bool) -> Rewrite:
     try:
-        return plan_rewrite(image, [*edits, *(bridge.attaching(image) if attach else ())])
+        return plan_rewrite(image, [*edits, *(bridge.attach_bridge(image) if attach else ())])
     except InUseError as error:
         raise UnsupportedError(
             f"{error.place} points into the device code and is not a wrapper's, so it would break"

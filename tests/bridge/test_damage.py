@@ -14,10 +14,9 @@ CHECKSUMS = json.loads((ROOT / "test_assets/vectors/row_checksums.json").read_te
 OURS, THEIRS, GENERIC = "a" * 32, "b" * 32, "c" * 32
 
 
-def assert_refused(site, archive, why, gpu="gfx90a", **options):
+def assert_refused(site, archive, why, gpu="gfx90a", only_last_object=False, **options):
     done = site.run(gpu, **options)
-    # A fault that shows only in the last code object leaves the first one usable.
-    first = site.loads(gpu)[0] if "not using all of" in done.stderr else site.fails()[0]
+    first = site.loads(gpu)[0] if only_last_object else site.fails()[0]
     assert done.lines == [first, site.fails()[1]]
     assert "not using" in done.errors[0] and f"{archive.name}: {why}" in done.errors[0]
     assert done.stderr.count("not using") == 1
@@ -27,8 +26,8 @@ def row(table, wrapper=1):
     return table["toc"][f"{hip.LIBRARY}#{wrapper}"]["gfx90a"]
 
 
-def unsealed(edit):
-    """So that it is not the row checksum that catches the edit."""
+def without_checksum(edit):
+    """Drop the row checksum too, so that another check must catch the edit."""
     return lambda table: (table.pop("row_checksums"), edit(table))
 
 
@@ -54,13 +53,13 @@ TABLE_FAULTS = {
     "no rows left": lambda table: table["toc"].clear(),
     "checksums": lambda table: table.update(row_checksums=[]),
     "scheme": lambda table: table.update(compression_scheme="lz4"),
-    "no toc": unsealed(lambda table: table.pop("toc")),
-    "ordinal past the end": unsealed(lambda table: row(table).update(ordinal=2)),
-    "largest ordinal": unsealed(lambda table: row(table).update(ordinal=(1 << 64) - 1)),
-    "negative ordinal": unsealed(lambda table: row(table).update(ordinal=-1)),
-    "size too small": unsealed(lambda table: row(table).update(original_size=299)),
-    "size too large": unsealed(lambda table: row(table).update(original_size=301)),
-    "size past the limit": unsealed(lambda table: row(table).update(original_size=1 << 62)),
+    "no toc": without_checksum(lambda table: table.pop("toc")),
+    "ordinal past the end": without_checksum(lambda table: row(table).update(ordinal=2)),
+    "largest ordinal": without_checksum(lambda table: row(table).update(ordinal=(1 << 64) - 1)),
+    "negative ordinal": without_checksum(lambda table: row(table).update(ordinal=-1)),
+    "size too small": without_checksum(lambda table: row(table).update(original_size=299)),
+    "size too large": without_checksum(lambda table: row(table).update(original_size=301)),
+    "size past the limit": without_checksum(lambda table: row(table).update(original_size=1 << 62)),
 }
 
 
@@ -71,7 +70,9 @@ def test_a_damaged_archive(site, scheme, fault):
         BYTE_FAULTS[fault](archive)
     else:
         forge.edit_toc(archive, TABLE_FAULTS[fault])
-    assert_refused(site, archive, "it is damaged")
+    # Only the expansion of a frame shows that its stated size is wrong.
+    shows_late = fault == "last object" or (scheme == "zstd" and fault.startswith("size too"))
+    assert_refused(site, archive, "it is damaged", only_last_object=shows_late)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +86,7 @@ def test_a_damaged_archive(site, scheme, fault):
 )
 def test_code_outside_the_payload(site, scheme, edit):
     archive = site.install("gfx90a", scheme=scheme)
-    forge.edit_toc(archive, unsealed(edit))
+    forge.edit_toc(archive, without_checksum(edit))
     assert_refused(site, archive, "it is damaged: its table does not fit its code")
 
 
@@ -172,12 +173,13 @@ def test_a_path_without_the_placeholder_is_checked_too(site):
         b"\xdf\xff\xff\xff\xff",
         b"\x81\xa1x" + b"\x91" * 8000 + b"\xdb\xff\xff\xff\xff",
         msgpack.packb({"kpack_search_paths": [hip.SEARCH_PATH]}),
+        msgpack.packb({"kernel_name": hip.LIBRARY, "kpack_search_paths": ["a"], "left_out": [1]}),
         msgpack.packb({"kernel_name": hip.LIBRARY, "kpack_search_paths": ["a\0b"]}),
         msgpack.packb(
             {"kernel_name": hip.LIBRARY, "kpack_search_paths": [hip.SEARCH_PATH], "code_digests": 1}
         ),
     ],
-    ids=["no value", "endless", "deep", "no name", "zero byte", "digests"],
+    ids=["no value", "endless", "deep", "no name", "left out", "zero byte", "digests"],
 )
 def test_a_damaged_marker(site, marker, hsa):
     site.mark(marker)

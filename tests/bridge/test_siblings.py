@@ -28,8 +28,8 @@ def test_the_shared_vectors(rig, patched, case, tmp_path):
     steps = ",".join(gets), f"open={library}", "use"
     wanted = [target and hip.logged(gpu, code[target]) for gpu, target in gets.items()]
     assert outcomes(rig.drive(patched, *steps, sanitizer="address")) == wanted
-    own = [oracle.best(code, gpu) and hip.logged(gpu, oracle.best(code, gpu)) for gpu in gets]
-    assert outcomes(rig.drive(rig.mock(version="5.6"), *steps, sanitizer="address")) == own
+    unpatched = [oracle.best(code, gpu) and hip.logged(gpu, oracle.best(code, gpu)) for gpu in gets]
+    assert outcomes(rig.drive(rig.mock(version="5.6"), *steps, sanitizer="address")) == unpatched
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(case["code"]))
@@ -58,9 +58,11 @@ def test_a_real_runtime_does_with_the_split_library_as_with_the_fat(
 def test_hip_can_be_told_to_choose_without_the_patch(rig, build, runtime, tmp_path):
     units = [build.unit("one", ("gfx1030",), V4)]
     env = {"HIP_USE_RUNTIME_UNBUNDLER": "0"}
-    for library in (rig.fat(units, runtime), rig.split(tmp_path, units, runtime)):
-        done = rig.drive(runtime, "gfx1031", f"open={library}", "use", env=env, status=None)
-        assert "load" not in done.stdout and (done.returncode or "error" in done.stdout)
+    fat, split = rig.fat(units, runtime), rig.split(tmp_path, units, runtime)
+    done = rig.drive(runtime, "gfx1031", f"open={fat}", "use", env=env, status=None)
+    assert "load" not in done.stdout
+    done = rig.drive(runtime, "gfx1031", f"open={split}", "use", env=env)
+    assert outcomes(done) == [None] and "it was not built for gfx1031" in done.stderr
 
 
 def test_each_wrapper_chooses_for_itself(rig, patched, tmp_path):

@@ -66,9 +66,9 @@ def test_the_wrong_edits(stage, monkeypatch, field):
 
 @pytest.mark.parametrize(("kind", "words"), [("Patch", "no bridge"), ("Retag", "no longer links")])
 def test_a_bridge_that_is_half_attached(stage, monkeypatch, kind, words):
-    edits = bridge.attaching
+    edits = bridge.attach_bridge
     monkeypatch.setattr(
-        bridge, "attaching", lambda image: (e for e in edits(image) if type(e).__name__ != kind)
+        bridge, "attach_bridge", lambda image: (e for e in edits(image) if type(e).__name__ != kind)
     )
     stage.add()
     stage.refuses("fails verification", words, args=["--bridge"])

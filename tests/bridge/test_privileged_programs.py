@@ -8,7 +8,7 @@ import pytest
 from test_assets.builder import MissingTool
 from tests.support import hip
 
-RULE = f"a program with raised rights follows no relative path, such as {hip.SEARCH_PATH}"
+RULE = f"a privileged program follows no relative path, such as {hip.SEARCH_PATH}"
 
 
 def make_setgid(program):
@@ -30,11 +30,11 @@ def run_paths(rig, hsa=True):
 def run_as_program(rig, site, hsa):
     """Run a split program that lies in the place of the site's library, with these paths."""
 
-    def run(*paths, raised=True, **env):
+    def run(*paths, is_setgid=True, **env):
         flags = ["-pie", *rig.client_objects(), *run_paths(rig, hsa)]
         site.library.unlink()
         site.build_for("gfx90a", kpack_search_paths=list(paths), kind=flags)
-        program = make_setgid(site.library) if raised else site.library
+        program = make_setgid(site.library) if is_setgid else site.library
         return site.run("gfx90a", "use", program=program, hsa=hsa, sanitizer=None, env=env)
 
     return run
@@ -64,7 +64,7 @@ def test_a_variable_that_would_be_ignored_is_not_advised(rig, site, tmp_path):
 
 def test_the_program_itself_follows_no_relative_path(site, run_as_program):
     site.install("gfx90a")
-    assert run_as_program(hip.SEARCH_PATH, raised=False).lines == site.loads("gfx90a")
+    assert run_as_program(hip.SEARCH_PATH, is_setgid=False).lines == site.loads("gfx90a")
     done = run_as_program(hip.SEARCH_PATH)
     assert done.lines == site.fails()
     (line,) = done.errors
