@@ -4,16 +4,18 @@ PYTHON39 := .cache/tools/python-3.9/bin/python
 INSTALLED := PATH="$(VENV)/bin:$$PATH" PERL5LIB="$(VENV)/share/perl5" LD_LIBRARY_PATH="$(CURDIR)/.cache/bridge/lib"
 VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' kpack_pkg/__init__.py)
 PYTEST := -m pytest -q -n auto -ra
-UNIT_TESTS := -m 'not slow' --ignore tests/elf --ignore tests/hazards
+SUITE := trixie
 POD2MAN := pod2man --utf8 --release $(VERSION) --center kpack-pkg
 
-.PHONY: help check lint quick test test-oldest demo deb rpm bench runtimes newest-rpm mutants tables man completion
+.PHONY: help check lint quick test test-oldest new-root demo dist deb rpm bench runtimes newest-rpm mutants tables man completion
 .NOTPARALLEL:
 
 help:
 	@echo 'make check       set up, then lint and run every test'
 	@echo 'make quick       run the quick tests, once make check has set things up'
+	@echo 'make new-root    run make demo and make check in a new root of Debian SUITE'
 	@echo 'make demo        set up, then split the librocsparse of Debian'
+	@echo 'make dist        write the release tarball into dist/'
 	@echo 'make deb         set up, then build our own Debian packages into dist/'
 	@echo 'make rpm         build our own RPMs into dist/'
 	@echo 'make bench       set up, then measure speed, memory and sizes'
@@ -40,22 +42,28 @@ quick:
 test:
 	$(PYTHON) $(PYTEST)
 
-# Debian's versions of our dependencies, then the oldest Python.
+# The quick tests and the main jobs, on the oldest Python with the oldest dependencies.
 test-oldest:
-	/usr/bin/python3 $(PYTEST) $(UNIT_TESTS)
-	$(PYTHON39) $(PYTEST) $(UNIT_TESTS)
+	$(PYTHON39) $(PYTEST) -m 'not slow or oldest' --ignore tests/elf --ignore tests/hazards
+
+new-root:
+	scripts/set-up new-root
+	scripts/new-root $(SUITE)
 
 demo:
 	scripts/set-up demo
 	rm -rf .cache/demo
 	$(INSTALLED) scripts/demo .cache/demo
 
+dist:
+	scripts/own-packages tar.gz
+
 deb:
 	scripts/set-up deb
 	scripts/own-packages deb
 
 rpm:
-	scripts/own-packages rpm
+	scripts/own-packages rpm $(RPMFLAGS)
 
 bench:
 	scripts/set-up check

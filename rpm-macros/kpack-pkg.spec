@@ -1,4 +1,6 @@
 # On EL8, build with: --define 'kpack_python /usr/bin/python3.11'
+# Add --with pip_modules where the repositories lack our Python modules, and pip installed them.
+%bcond_with pip_modules
 %global interpreter %{?kpack_python}%{!?kpack_python:/usr/bin/python3}
 %global python_abi %(%{interpreter} -c 'import sysconfig; print(sysconfig.get_python_version())')
 %global site_packages %{_prefix}/lib/python%{python_abi}/site-packages
@@ -23,9 +25,14 @@ BuildRequires:  make
 BuildRequires:  pkgconfig(libzstd)
 BuildRequires:  %{interpreter}
 BuildRequires:  /usr/bin/pod2man
-Requires:       python%{python_abi}dist(msgpack) >= 1.0.3
-Requires:       python%{python_abi}dist(pyelftools) >= 0.29
-Requires:       python%{python_abi}dist(zstandard) >= 0.20
+%if %{without pip_modules}
+BuildRequires:  python%{python_abi}dist(msgpack) >= 1.0.2
+BuildRequires:  python%{python_abi}dist(pyelftools) >= 0.26
+BuildRequires:  python%{python_abi}dist(zstandard) >= 0.15.2
+Requires:       python%{python_abi}dist(msgpack) >= 1.0.2
+Requires:       python%{python_abi}dist(pyelftools) >= 0.26
+Requires:       python%{python_abi}dist(zstandard) >= 0.15.2
+%endif
 Recommends:     python%{python_abi}dist(lz4)
 
 %description
@@ -97,9 +104,12 @@ install -D -m 644 -t %{buildroot}%{_mandir}/man1 kpack-pkg.1
 install -D -m 644 -t %{buildroot}%{_prefix}/lib/rpm/macros.d rpm-macros/macros.kpack
 install -D -m 644 -t %{buildroot}%{_prefix}/lib/rpm/fileattrs rpm-macros/kpack.attr
 
+%check
+scripts/self-test %{interpreter} %{buildroot}%{site_packages} %{buildroot}%{_libdir}
+
 %files
 %license LICENSE
-%doc README.md docs
+%doc README.md CHANGELOG.md CONTRIBUTING.md docs
 %{_bindir}/kpack-pkg
 %{site_packages}/kpack_pkg/
 %{_mandir}/man1/kpack-pkg.1*

@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -24,6 +25,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Variables by which a developer steers builds, GPU runtimes or kpack-pkg. No test may see them.
+STEERING = re.compile(
+    r"(DEB|DH|DPKG|RPM|APT|DNF5?|HSA|HIP|ROCR|ROCM|CUDA|GPU|GIT|XDG)_.*"
+    r"|KPACK_(DEBUG|DEVICES|EAGER|KFD_.*|OUTPUT_.*|PATH.*|VERIFY)"
+    r"|LD_LIBRARY_PATH|PERL5LIB|MAKEFLAGS|MAKELEVEL|SOURCE_DATE_EPOCH|WSL_DISTRO_NAME|COLUMNS"
+)
+for variable in list(filter(STEERING.fullmatch, os.environ)):
+    del os.environ[variable]
 # A fault of ours must fail its test, and not pass for a clean error.
 os.environ["KPACK_TRACEBACK"] = "1"
 
@@ -54,6 +64,12 @@ def bytecode(shared_folder):
     """Hundreds of subprocesses would otherwise compile our modules again, each for itself."""
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["PYTHONPYCACHEPREFIX"] = str(shared_folder / "bytecode")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def empty_home(tmp_path_factory):
+    """The developer's own settings for rpm, dpkg, lintian and git must not reach a test."""
+    os.environ["HOME"] = str(tmp_path_factory.mktemp("home"))
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Our own .deb packages and wheel, and the examples, away from the checkout."""
+"""Our own packages and tarball, and the examples, away from the checkout."""
 
 import json
 import re
@@ -10,9 +10,9 @@ from kpack_pkg import __version__
 from kpack_pkg.cli.main import VERBS
 from tests.support import hip, oracle
 from tests.support.debian import LIBDIR, Deb
-from tests.support.installation import copy_project
+from tests.support.installation import copy_project, manual_pages
 from tests.support.rpm import Project, Rpm, rpmbuild
-from tests.support.tools import ROOT, kpack, run, which
+from tests.support.tools import ROOT, contents, kpack, run, which
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +22,9 @@ EXAMPLE = ROOT / "examples/librocrand"
 
 def test_our_debs_pass_lintian_and_build_the_example(tmp_path):
     source = copy_project(tmp_path / "kpack-pkg")
-    run("dpkg-buildpackage", "-us", "-uc", cwd=source, env=SYSTEM)
+    log = run("dpkg-buildpackage", "-us", "-uc", cwd=source, env=SYSTEM).stdout
+    assert "self-test: both GPUs get the same code" in log
+    assert "test_assets/cuda/" not in run("tar", "tf", *tmp_path.glob("*.tar.xz")).stdout
     (changes,) = tmp_path.glob("*.changes")
     placeholder = "--suppress-tags=bogus-mail-host,bogus-mail-host-in-debian-changelog"
     run("lintian", "--allow-root", "--fail-on=error,warning", placeholder, changes, env=SYSTEM)
@@ -36,9 +38,7 @@ def test_our_debs_pass_lintian_and_build_the_example(tmp_path):
     for deb in debs.values():
         deb.unpack(root)
     manual = root / "usr/share/doc/python3-kpack-pkg"
-    assert all(
-        (manual / p.relative_to(ROOT)).exists() for p in (ROOT / "README.md", *ROOT.glob("docs/*"))
-    )
+    assert all((manual / page.relative_to(ROOT)).exists() for page in manual_pages())
     for command in (root / "usr/bin").iterdir():
         assert (root / f"usr/share/man/man1/{command.name}.1.gz").exists()
     assert "--drop-spirv" in (root / "usr/share/bash-completion/completions/kpack-pkg").read_text()
@@ -117,15 +117,39 @@ def test_the_example_spec(tmp_path, installed, rig):
     assert "ok: 1 offloaded" in kpack("verify", tmp_path / "root").stdout
 
 
-def test_a_wheel_built_from_the_source_archive_is_whole(tmp_path):
-    source = copy_project(tmp_path / "source")
-    make_sdist = f"from setuptools import build_meta; build_meta.build_sdist({str(tmp_path)!r})"
-    run(sys.executable, "-c", make_sdist, cwd=source)
-    options = ["--no-deps", "--no-build-isolation", "--no-index", "-w", tmp_path]
-    run(sys.executable, "-m", "pip", "wheel", *options, *tmp_path.glob("*.tar.gz"))
-    listing = run(sys.executable, "-m", "zipfile", "-l", *tmp_path.glob("*.whl")).stdout
-    for name in ("scripts/dh_kpack ", "Sequence/kpack.pm", "macros.d/macros.kpack", "schema.json"):
-        assert name in listing
+def test_our_rpms_are_checked_and_may_do_without_packaged_modules(own_rpms):
+    def modules_required(*options):
+        query = ["rpmspec", "--query", *options, ROOT / "rpm-macros/kpack-pkg.spec"]
+        return re.findall(r"dist\((\w+)\)", run(*query).stdout)
+
+    required = re.findall(r"dist\((\w+)\)", str(own_rpms["kpack-pkg"].query("--requires")))
+    assert required == modules_required("--buildrequires") == ["msgpack", "pyelftools", "zstandard"]
+    for relation in ("--requires", "--buildrequires"):
+        assert modules_required(relation, "--with=pip_modules") == []
+
+
+def test_the_self_test_fails_with_a_bridge_that_gives_no_code(build):
+    command = [ROOT / "scripts/self-test", sys.executable, ROOT, build.passing_bridge().parent]
+    said = run(*command, status="fail").stdout
+    assert "ok: 1 offloaded binary" in said and "self-test: both" not in said
+
+
+def test_the_release_tarball_passes_its_tests_without_what_only_nvcc_builds(tmp_path):
+    source = copy_project(tmp_path / "checkout")
+    run("make", "dist", cwd=source)
+    run("tar", "xf", source / f"dist/kpack-pkg-{__version__}.tar.gz", cwd=tmp_path)
+    unpacked = tmp_path / f"kpack-pkg-{__version__}"
+    assert contents(unpacked).keys() == {
+        path for path in contents(source) if not path.startswith(("dist", "test_assets/cuda"))
+    }
+
+    # As a distribution would run them: with its own Python and versions of our dependencies.
+    readers = [
+        path for path in unpacked.glob("tests/*/**/test_*.py") if "CUDA_F" in path.read_text()
+    ]
+    command = ["python3", "-m", "pytest", "-q", "-m", "not slow", *readers, "tests/formats"]
+    summary = run(*command, cwd=unpacked, env=SYSTEM).stdout.splitlines()[-1]
+    assert re.search(r"\d+ passed, \d+ skipped", summary)
 
 
 @pytest.mark.parametrize("verb", VERBS)

@@ -6,7 +6,11 @@ import sys
 from collections import Counter, defaultdict
 from graphlib import TopologicalSorter
 
-from tests.support.tools import ROOT, run
+import pytest
+
+from kpack_pkg import __version__
+from tests.support.installation import manual_pages
+from tests.support.tools import CUDA_FILES, ROOT, needs_cuda_files, run
 
 LAYERS = [
     *("base", "gpu", "settings", "fs", "formats", "elf", "hip", "device_code", "split"),
@@ -88,17 +92,44 @@ def test_no_test_forks():
     assert [path for path in ROOT.glob("tests/**/*.py") if call.search(path.read_text())] == []
 
 
+@pytest.mark.parametrize(
+    "folder",
+    [ROOT / "test_assets/prebuilt", pytest.param(CUDA_FILES, marks=needs_cuda_files)],
+    ids=["prebuilt", "cuda"],
+)
+def test_the_stored_files_match_their_manifest(folder):
+    listed = run("sha256sum", "-c", "SHA256SUMS", cwd=folder).stdout.splitlines()
+    assert len(listed) + 1 == sum(path.is_file() for path in folder.rglob("*"))
+
+
+def test_our_packages_ask_for_the_versions_that_pip_does():
+    setup = (ROOT / "setup.cfg").read_text().partition("[options.packages.find]")[0]
+    bounds = dict(re.findall(r"^    (?:python-)?([\w-]+)>=(.+)", setup, re.M))
+    control = (ROOT / "debian/control").read_text()
+    assert dict(re.findall(r"python3-(\w+) \(>= (.+)\)", control)) == bounds
+    del bounds["debian"]  # RPM systems do without it
+    spec = (ROOT / "rpm-macros/kpack-pkg.spec").read_text()
+    assert set(re.findall(r"dist\((\w+)\) >= (.+)", spec)) == set(bounds.items())
+
+
+def test_the_version_is_the_same_everywhere():
+    assert (ROOT / "debian/changelog").read_text().startswith(f"kpack-pkg ({__version__}) ")
+    spec = (ROOT / "rpm-macros/kpack-pkg.spec").read_text()
+    assert re.search(r"^Version: +(.+)", spec, re.M)[1] == __version__
+    assert re.search(r"^%changelog\n.* - (.+)-1$", spec, re.M)[1] == __version__
+
+
 def test_links_between_documents_lead_somewhere():
     links = [
         (page, *link.partition("#")[::2])
-        for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+        for page in manual_pages()
         for link in re.findall(r"\]\(([^)]+)\)", page.read_text())
     ]
     assert links
     for page, path, anchor in links:
         target = page.parent / path if path else page
         # Our packages ship only these, so a link to anything else would dangle there.
-        assert target.resolve() in (ROOT / "README.md", *ROOT.glob("docs/*")), (page, path)
+        assert target.resolve() in manual_pages(), (page, path)
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
             assert anchor in (heading.replace(" ", "-") for heading in headings), (page, anchor)

@@ -12,7 +12,7 @@ from kpack_pkg.fs.region import Region, stream_contains
 from kpack_pkg.gpu.choice import accepted_targets
 from kpack_pkg.gpu.targets import Target, parse_processors
 from tests.support import forge, oracle
-from tests.support.tools import ROOT, run
+from tests.support.tools import ROOT
 
 PREBUILT = ROOT / "test_assets/prebuilt"
 TARGETS = st.sampled_from(oracle.GPUS)
@@ -80,8 +80,3 @@ def test_archives_of_format_1(scheme):
         ("lib/libold.so.1#1", "gfx90a:xnack-"): b"second code object",
     }
     assert archive.get_kernel("lib/libold.so.1#1", "gfx90a") is None
-
-
-def test_the_prebuilt_files_match_their_manifest():
-    listed = run("sha256sum", "-c", "SHA256SUMS", cwd=PREBUILT).stdout.splitlines()
-    assert len(listed) == sum(path.is_file() for path in PREBUILT.rglob("*")) - 2

@@ -143,4 +143,4 @@ def test_the_guard_searches_the_systems_folders(stage, build, monkeypatch, place
 def test_the_guard_finds_debians_own_runtime(stage, build):
     lenient = "-Wl,--allow-shlib-undefined"
     stage.put("lib.so", build.link([build.unit(), real_runtime().library], "lib", "bfd", lenient))
-    assert "x86_64-linux-gnu/libamdhip64.so.5, which cannot load" in stage.offload().stderr
+    assert f"x86_64-linux-gnu/{real_runtime().library.name}, which cannot" in stage.offload().stderr

@@ -13,11 +13,30 @@ def copy_project(target):
     return shutil.copytree(ROOT, target, ignore=_LEFTOVERS)
 
 
-def install(folder):
+def manual_pages():
+    """The pages that our packages ship."""
+    return [*ROOT.glob("*.md"), *ROOT.glob("docs/*"), *ROOT.glob("bridge/README.md")]
+
+
+def pip(command, *args):
+    """Run pip on what this Python has already, with no network."""
+    options = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
+    run(sys.executable, "-m", "pip", command, *options, *args, env={"PYTHONPATH": ""})
+
+
+def build_wheel(folder):
+    """Build it from the source archive, so that a file which either lacks is missed."""
+    make_sdist = f"from setuptools import build_meta; build_meta.build_sdist({str(folder)!r})"
+    run(sys.executable, "-c", make_sdist, cwd=copy_project(folder / "source"))
+    pip("wheel", "--wheel-dir", folder, *folder.glob("*.tar.gz"))
+    (wheel,) = folder.glob("*.whl")
+    return wheel
+
+
+def install(folder, requirement=None):
+    """Install `requirement`, by default our wheel, and return the environment that finds it."""
     prefix = folder / "prefix"
-    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"]
-    options = ["--no-index", "--ignore-installed", "--prefix", prefix]
-    run(*pip, *options, copy_project(folder / "source"), env={"PYTHONPATH": ""})
+    pip("install", "--ignore-installed", "--prefix", prefix, requirement or build_wheel(folder))
     (package,) = prefix.glob("lib/python*/site-packages/kpack_pkg")
     return {
         "PATH": f"{prefix}/bin:{os.environ['PATH']}",

@@ -221,7 +221,9 @@ def assert_rewritten(fat, path):
             name not in (".interp", ".rocm_kpack_ref")
         ):
             assert section["sh_addr"] == old.named[name]["sh_addr"], name
-            assert name == ".hipFatBinSegment" or section.data() == old.named[name].data(), name
+            assert section["sh_size"] == old.named[name]["sh_size"], name
+            if section["sh_type"] != "SHT_NOBITS" and name != ".hipFatBinSegment":
+                assert section.data() == old.named[name].data(), name
     was, now = (elf.named[".note.gnu.build-id"] for elf in (old, new))
     assert now.data() == was.data() and (now["sh_offset"] < 4096 or was["sh_offset"] >= 4096)
     marker = new.named[".rocm_kpack_ref"].data()

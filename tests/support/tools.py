@@ -9,11 +9,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from kpack_pkg.cli.main import main
 from test_assets.builder import MissingTool, llvm_bin
 
 ROOT = Path(__file__).resolve().parents[2]
 EXTRA_TOOLS = Path(os.environ.get("KPACK_EXTRA_TOOLS", ROOT / ".cache/tools"))
+CUDA_FILES = ROOT / "test_assets/cuda"
+needs_cuda_files = pytest.mark.skipif(
+    not CUDA_FILES.exists(), reason="the release tarball lacks what only nvcc can build"
+)
 KPACK = [sys.executable, "-m", "kpack_pkg"]
 
 

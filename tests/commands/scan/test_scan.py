@@ -14,9 +14,11 @@ from hypothesis import strategies as st
 from kpack_pkg.commands.scan import run as scanning
 from kpack_pkg.commands.scan import walker
 from tests.support import forge, oracle
-from tests.support.tools import ROOT, kpack, run, snapshot
+from tests.support.tools import CUDA_FILES, ROOT, kpack, needs_cuda_files, run, snapshot
 
-PREBUILT = ROOT / "test_assets/prebuilt"
+STORED = {
+    path.name: path for path in (*CUDA_FILES.glob("*"), *ROOT.glob("test_assets/prebuilt/*.kpack"))
+}
 SCHEMA = json.loads((ROOT / "kpack_pkg/commands/scan/scan.schema.json").read_text())
 TARGETS = ("gfx90a:xnack-", "gfx1100", "gfx11-generic")
 
@@ -99,8 +101,9 @@ def test_selection(build):
 
 
 @pytest.mark.parametrize(("name", "codec"), [("plain", "none"), ("lz4", "lz4"), ("zstd", "zstd")])
+@needs_cuda_files
 def test_cuda_fatbins(scan_bytes, name, codec):
-    report = scan_bytes((PREBUILT / f"{name}.fatbin").read_bytes() * 2, "--kernels")
+    report = scan_bytes((CUDA_FILES / f"{name}.fatbin").read_bytes() * 2, "--kernels")
     objects = of_kind(report, "cubin", "ptx")
     expected = [("ptx", "sm_80"), ("cubin", "sm_80"), ("cubin", "sm_90a"), ("cubin", "sm_100f")]
     assert [(found["kind"], found["target"]) for found in objects] == expected * 2
@@ -113,22 +116,25 @@ def test_cuda_fatbins(scan_bytes, name, codec):
 @pytest.mark.parametrize(
     ("name", "kind"), [("sm_80.cubin", "cubin"), ("sm_80.ptx", "ptx"), ("pair.o", "elf")]
 )
+@needs_cuda_files
 def test_other_cuda_files(scan_bytes, name, kind):
-    report = scan_bytes((PREBUILT / name).read_bytes(), "--kernels")
+    report = scan_bytes((CUDA_FILES / name).read_bytes(), "--kernels")
     assert report["format"] == kind
     assert {found["target"] for found in of_kind(report, "cubin", "ptx")} == {"sm_80"}
     assert {kernel["name"] for kernel in report["kernels"]} == {"doubled", "fill"}
 
 
+@needs_cuda_files
 def test_without_lz4(monkeypatch):
     monkeypatch.setitem(sys.modules, "lz4", None)
-    (report,) = scan(PREBUILT / "lz4.fatbin", "--kernels")
+    (report,) = scan(CUDA_FILES / "lz4.fatbin", "--kernels")
     assert {found["inspection"] for found in of_kind(report, "cubin")} == {"unsupported"}
     assert "install the Python module lz4" in report["limitations"][0]
 
 
+@needs_cuda_files
 def test_a_windows_library():
-    (report,) = scan(PREBUILT / "both.dll", "--kernels")
+    (report,) = scan(CUDA_FILES / "both.dll", "--kernels")
     assert report["format"] == "pe"
     assert [found["name"] for found in of_kind(report, "native-section")] == [
         ".hip_fat",
@@ -228,8 +234,9 @@ def test_before_and_after_the_split(stage, build):
     assert "scale_one" in kpack("scan", "--kernels", archive["path"]).stdout
 
 
+@needs_cuda_files
 def test_reports_go_to_files(tmp_path, monkeypatch):
-    inputs = [PREBUILT / "sm_80.ptx", PREBUILT / "both.dll"]
+    inputs = [CUDA_FILES / "sm_80.ptx", CUDA_FILES / "both.dll"]
     monkeypatch.setenv("KPACK_OUTPUT_PATH", str(tmp_path))
     assert not kpack("scan", *inputs, "--json", "-o", "{index}-{name}-{arch}").stdout
     kpack("scan", *inputs, "--json", "-o", "together")
@@ -242,9 +249,9 @@ EDITS = st.lists(st.tuples(st.integers(0, 1500), st.sampled_from([0, 1, 0x7F, 0x
 
 
 @settings(max_examples=300)
-@given(name=st.sampled_from(sorted(p.name for p in PREBUILT.iterdir() if p.is_file())), edits=EDITS)
+@given(name=st.sampled_from(sorted(STORED)), edits=EDITS)
 def test_damaged_files_still_give_a_valid_report(tmp_path_factory, name, edits):
-    data = bytearray((PREBUILT / name).read_bytes())
+    data = bytearray(STORED[name].read_bytes())
     for position, value in edits:
         data[position % len(data)] = value
     path = tmp_path_factory.getbasetemp() / "damaged"
