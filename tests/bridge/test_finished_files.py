@@ -49,8 +49,10 @@ def test_a_pruned_gpu_gets_an_error_each_time(rig, runtime, tmp_path):
 def test_a_generics_stub_does_not_fail_the_kept_gpu(rig, build, runtime, tmp_path):
     fat = rig.fat([build.unit("one", ("gfx10-3-generic", "gfx90a"))], runtime)
     small = pruned(fat, tmp_path, "--gpu=gfx90a")
-    was, now = (drive(rig, runtime, MIXED, path, "use=0").lines for path in (fat, small))
-    assert now == was
+    was, now = (drive(rig, runtime, MIXED, path, "use=0", status=None) for path in (fat, small))
+    assert (now.returncode, now.lines) == (was.returncode, was.lines)
+    if runtime.version >= (6, 4):  # older ones cannot read the fat library either
+        assert now.lines[0].startswith("load gfx90a")
 
 
 @pytest.mark.parametrize("is_alone", [True, False], ids=["alone", "with-another-source-file"])
