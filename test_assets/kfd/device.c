@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -36,6 +37,11 @@ static bool is_device(int fd) {
 }
 
 int open(const char *path, int flags, ...) {
+    unsigned minor;
+    if (sscanf(path, "/dev/dri/renderD%u", &minor) == 1 && is_denied(minor)) {
+        errno = EPERM;
+        return -1;
+    }
     if (strcmp(path, "/dev/kfd") == 0 || strncmp(path, "/dev/dri/", strlen("/dev/dri/")) == 0)
         return open_device();
     va_list more;

@@ -12,11 +12,13 @@
 
 /* Node 0 is the CPU, and the GPUs follow. */
 #define GPU_ID(node) (5000U + (node))
+#define RENDER_MINOR(node) (127U + (node))
 
 #pragma GCC visibility push(hidden)
 
 /* topology.c */
 unsigned gpu_count(void);
+bool is_denied(unsigned render_minor);
 bool wants_xnack(void);
 
 /* device.c */

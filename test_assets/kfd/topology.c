@@ -10,24 +10,36 @@
 
 #define ROOT "/sys/devices/virtual/kfd/kfd/topology/"
 #define MEMORY_SIZE (8UL << 30)
-enum { AQL_DOORBELLS = 2 << 12, SRAM_ECC = 1 << 26, SHARED_ADDRESSES = 1 << 27 };
+enum { AQL_DOORBELLS = 2, SRAM_ECC = 1 << 26, SHARED_ADDRESSES = 1 << 27 };
 enum { SYSTEM_HEAP = 0, GPU_HEAP = 1, PCIE_LINK = 2, GPU_DATA_CACHE = 9 };
 
 static struct gpu {
     unsigned major, minor, stepping;
-    bool has_ecc;
+    unsigned long device_id, unique_id, doorbells;
+    bool has_ecc, is_denied;
 } gpus[16];
 static unsigned count;
 static bool xnack;
+
+/* The hexadecimal number after `key` in a GPU's name. */
+static unsigned long option(const char *name, const char *key, unsigned long usual) {
+    const char *place = strstr(name, key);
+    return place ? strtoul(place + strlen(key), NULL, 16) : usual;
+}
 
 __attribute__((constructor)) static void read_gpus(void) {
     char *names = strdup(getenv("STAND_IN_GPUS") ?: ""), *rest = names;
     for (char *name; (name = strsep(&rest, ",")) && name[0] && count < COUNT(gpus);) {
         unsigned digits = strtoul(name + strlen("gfx"), NULL, 16); /* as in 0x1030 and 0x90a */
-        gpus[count++] = (struct gpu){.major = (digits >> 12) * 10 + (digits >> 8 & 15),
-                                     .minor = digits >> 4 & 15,
-                                     .stepping = digits & 15,
-                                     .has_ecc = !strstr(name, ":sramecc-")};
+        gpus[count] = (struct gpu){.major = (digits >> 12) * 10 + (digits >> 8 & 15),
+                                   .minor = digits >> 4 & 15,
+                                   .stepping = digits & 15,
+                                   .device_id = option(name, ":device=", 0xff01 + count),
+                                   .unique_id = option(name, ":uuid=", 0xabc0 + count),
+                                   .doorbells = option(name, ":doorbells=", AQL_DOORBELLS),
+                                   .has_ecc = !strstr(name, ":sramecc-"),
+                                   .is_denied = strstr(name, ":denied") != NULL};
+        count++;
         xnack |= strstr(name, ":xnack+") != NULL;
     }
     free(names);
@@ -35,6 +47,11 @@ __attribute__((constructor)) static void read_gpus(void) {
 
 unsigned gpu_count(void) {
     return count;
+}
+
+bool is_denied(unsigned render_minor) {
+    unsigned number = render_minor - RENDER_MINOR(1);
+    return number < count && gpus[number].is_denied;
 }
 
 bool wants_xnack(void) {
@@ -55,12 +72,12 @@ static void describe_cpu(FILE *file) {
 static void describe_gpu(FILE *file, unsigned node) {
     const struct gpu *gpu = &gpus[node - 1];
     put(file, "gfx_target_version", gpu->major * 10000 + gpu->minor * 100 + gpu->stepping);
-    put(file, "capability", AQL_DOORBELLS | SHARED_ADDRESSES | (gpu->has_ecc ? SRAM_ECC : 0));
+    put(file, "capability", gpu->doorbells << 12 | SHARED_ADDRESSES | (gpu->has_ecc ? SRAM_ECC : 0));
     put(file, "vendor_id", 0x1002);
-    put(file, "device_id", 0xff00 + node); /* HSA would prefer a known one to the version above */
-    put(file, "unique_id", 0xabc0 + node - 1);
+    put(file, "device_id", gpu->device_id); /* HSA prefers a known one to the version above */
+    put(file, "unique_id", gpu->unique_id);
     put(file, "location_id", node << 8);
-    put(file, "drm_render_minor", 127 + node);
+    put(file, "drm_render_minor", RENDER_MINOR(node));
     put(file, "fw_version", 999);
     put(file, "max_engine_clk_fcompute", 1500);
 
