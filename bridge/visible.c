@@ -27,12 +27,12 @@ static struct text read_list(unsigned version) {
     return (struct text){NULL, 0};
 }
 
-/* An item is a GPU's number, in its plain spelling. From HIP 6 it may be the start of a UUID. */
+/* An item is a GPU's number, in its plain spelling. From HIP 6.2 it may be the start of a UUID. */
 static bool names(struct text item, const struct agent *agent, size_t number, unsigned version) {
     char digits[24];
     (void)snprintf(digits, sizeof digits, "%zu", number);
     return text_equal(item, text_of(digits)) ||
-           (version >= VERSION(6, 0) && text_starts(item, text_of("GPU-")) &&
+           (version >= VERSION(6, 2) && text_starts(item, text_of("GPU-")) &&
             text_starts(text_of(agent->uuid), item));
 }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from kpack_pkg.cli.console import Console, print_json
-from kpack_pkg.gpu.topology import visible_gpus
+from kpack_pkg.gpu import topology
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,14 +13,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    sight = visible_gpus(console)
-    if sight.obstacle:
-        console.warn(sight.obstacle)
-    processors = list(dict.fromkeys(node.processor for node in sight.nodes))
+    gpus = topology.visible_gpus(console).gpus
+    if missing_permission := topology.find_missing_permission():
+        console.warn(missing_permission)
+    processors = list(dict.fromkeys(gpu.processor for gpu in gpus))
     if args.json:
         nodes = [
-            {"node": node.node, "processor": node.processor, "hardware": node.hardware}
-            for node in sight.nodes
+            {"node": gpu.node, "processor": gpu.processor, "hardware": gpu.hardware} for gpu in gpus
         ]
         print_json({"schema": 1, "gpus": processors, "nodes": nodes})
     else:

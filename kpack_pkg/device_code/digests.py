@@ -60,7 +60,7 @@ class Fault(NamedTuple):
     processor: str | None  # whose archive it is about
     text: str
     is_other_build: bool = False
-    is_debug: bool = False  # it is about a debug archive
+    debug_archive: str | None = None  # its path, if it is about one
 
 
 class Inspection(NamedTuple):
@@ -111,7 +111,7 @@ def _debug_faults(marker: Marker, keys: list[str], reach: Reach) -> Iterator[Fau
         return archive.targets, [(row.key, row.target) for row in own]
 
     for location, error in reach.unreadable_debug.items():
-        yield Fault(_processor(location), error, is_debug=True)
+        yield Fault(_processor(location), error, debug_archive=location.path)
     ordinary = {location.name: archive for location, archive in reversed(reach.archives.items())}
     for location, archive in reach.debug_archives.items():
         texts = list(_ownership_faults(marker, keys, _processor(location), archive))
@@ -119,7 +119,7 @@ def _debug_faults(marker: Marker, keys: list[str], reach: Reach) -> Iterator[Fau
             texts = ["it does not have the rows of the archive whose place it takes"]
         for text in texts:
             message = f"{shown(location.path)}: {text}"
-            yield Fault(_processor(location), message, text == _OTHER_BUILD, is_debug=True)
+            yield Fault(_processor(location), message, text == _OTHER_BUILD, location.path)
 
 
 def _processor(location: Location) -> str | None:

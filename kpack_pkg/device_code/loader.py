@@ -1,4 +1,7 @@
-"""The one model of the loader: which archives a binary finds, and which code a GPU gets."""
+"""Find a split binary's archives, and a GPU's code in them, as AMD's loader does.
+
+The bridge does the same job in C, in bridge/search.c and bridge/choice.c.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from kpack_pkg.base.errors import KpackError, blame
 from kpack_pkg.formats.archive import Archive, Row
 from kpack_pkg.formats.marker import DEBUG_ENDING, PLACEHOLDER, Marker
 from kpack_pkg.fs.region import open_region
-from kpack_pkg.gpu.choice import accepted_targets
+from kpack_pkg.gpu.choice import NONE_GIVEN, Generics, accepted_targets
 from kpack_pkg.gpu.targets import Target, parse_target
 
 
@@ -21,7 +24,7 @@ class Location(NamedTuple):
 
 
 class Reach(NamedTuple):
-    """What one binary finds."""
+    """The archives that one binary's marker leads to."""
 
     archives: dict[Location, Archive]
     unreadable: dict[Location, str]  # with the error; the loader takes these for missing
@@ -34,37 +37,52 @@ class Reach(NamedTuple):
         return not (self.archives or self.unreadable)
 
     @property
-    def processors(self) -> set[str]:
-        """Those that have an archive here, whether or not it can be read."""
-        return {at.name.processor for at in (*self.archives, *self.unreadable) if at.name}
+    def locations(self) -> list[Location]:
+        """Every archive of any kind."""
+        return [*self.archives, *self.unreadable, *self.debug_archives, *self.unreadable_debug]
 
-    def listings(self, gpu: Target) -> list[tuple[Location, str]]:
-        """Each listed name that `gpu` accepts, best first. The loader stops at the first."""
-        accepted = accepted_targets(gpu)
-        opened = [item for item in self.archives.items() if item[0].name in (None, *accepted)]
+    @property
+    def processors(self) -> set[str]:
+        """The processors that have an ordinary archive, whether or not it can be read."""
+        locations = (*self.archives, *self.unreadable)
+        return {location.name.processor for location in locations if location.name}
+
+    @property
+    def targets(self) -> set[Target]:
+        """The targets that the ordinary archives answer for."""
+        names = {name for archive in self.archives.values() for name in archive.targets}
+        return set(filter(None, map(parse_target, names)))
+
+    def listings(self, gpu: Target, generics: Generics = NONE_GIVEN) -> list[tuple[Location, str]]:
+        """Return each name that an archive lists and the GPU accepts, best first."""
+        accepted = accepted_targets(gpu, generics)
+        opened = [location for location in self.archives if location.name in (None, *accepted)]
         return [
             (location, name)
             for name in map(str, accepted)
-            for location, archive in opened
-            if name in archive.targets
+            for location in opened
+            if name in self.archives[location].targets
         ]
 
-    def code(self, gpu: Target, keys: Sequence[str]) -> tuple[Location | None, list[Row]]:
-        """The archive that `gpu` uses, and its rows for those of `keys` that it has."""
-        for location, name in self.listings(gpu)[:1]:
-            return location, list(
-                filter(None, (self.archives[location].get(k, name) for k in keys))
-            )
-        return None, []
+    def code(
+        self, gpu: Target, keys: Sequence[str], generics: Generics = NONE_GIVEN
+    ) -> tuple[Location | None, list[Row]]:
+        """Return the archive that the GPU uses, and its rows for those of `keys` that it has."""
+        listings = self.listings(gpu, generics)
+        if not listings:
+            return None, []
+        location, name = listings[0]  # the loader tries no other, even if this one lacks a key
+        rows = (self.archives[location].get(key, name) for key in keys)
+        return location, [row for row in rows if row]
 
 
 def search_path(binary: str, search: str) -> str:
-    """Where `search` leads from `binary`. Both that and the result count from the root."""
+    """Return where `search` leads from `binary`. Both that and the result count from the root."""
     return os.path.normpath(os.path.join(os.path.dirname(binary), search)).lstrip("/")
 
 
 def archives_at(root: str, path: str) -> Iterator[Location]:
-    """The files under `root` that `path` names for some GPU."""
+    """Yield the files under `root` that `path` names for some GPU."""
     before, placeholder, after = path.partition(PLACEHOLDER)
     before = os.path.join(os.path.abspath(root), before)
     if not placeholder:
@@ -78,15 +96,18 @@ def archives_at(root: str, path: str) -> Iterator[Location]:
 
 
 class Loader:
-    """For `roots` installed over each other. It reads each folder and each archive once."""
+    """Follows markers in `roots`, as if they were installed over each other.
+
+    It reads each folder and each archive once.
+    """
 
     def __init__(self, roots: Sequence[str]) -> None:
         self.roots = roots
         self.opened: dict[str, Archive | str] = {}  # path -> its table, or why there is none
-        self._found: dict[str, list[Location]] = {}
+        self._locations: dict[str, list[Location]] = {}  # by search path
 
     def reach(self, marker: Marker, binary: str) -> Reach:
-        """`binary` is a path within the roots."""
+        """Find and open the archives of the binary that has this path within the roots."""
         reach = Reach({}, {}, {}, {})
         for search in marker.search_paths:
             if "\0" in search:  # no file has such a name
@@ -95,17 +116,19 @@ class Loader:
             if search.endswith(DEBUG_ENDING):
                 archives, unreadable = reach.debug_archives, reach.unreadable_debug
             for location in self._locate(search_path(binary, search)):
-                found = self._open(location.path)
-                if isinstance(found, str):
-                    unreadable[location] = found
+                archive_or_error = self._open(location.path)
+                if isinstance(archive_or_error, str):
+                    unreadable[location] = archive_or_error
                 else:
-                    archives[location] = found
+                    archives[location] = archive_or_error
         return reach
 
     def _locate(self, path: str) -> list[Location]:
-        if path not in self._found:
-            self._found[path] = [place for root in self.roots for place in archives_at(root, path)]
-        return self._found[path]
+        if path not in self._locations:
+            self._locations[path] = [
+                location for root in self.roots for location in archives_at(root, path)
+            ]
+        return self._locations[path]
 
     def _open(self, path: str) -> Archive | str:
         if path not in self.opened:

@@ -55,6 +55,17 @@ def possible_generics(
     return sorted(possible, key=lambda name: likely.index(name) if name in likely else len(likely))
 
 
+def guess_generic(processor: str, built: Iterable[str]) -> Generics:
+    """Return a value for `generics` in which the processor runs the likeliest one of `built`."""
+    return {processor: next(iter(possible_generics(processor, built)), "")}
+
+
+def siblings_among(processor: str, built: Iterable[str]) -> list[str]:
+    """Return those of `built` that are the processor's siblings, once each and in that order."""
+    siblings = siblings_of(processor)
+    return [name for name in dict.fromkeys(built) if name in siblings]
+
+
 def _is_generic_of(generation: str, name: str) -> bool:
     return re.fullmatch(rf"{generation}(-[0-9]+)?-generic", name) is not None
 
@@ -105,11 +116,10 @@ def takes(
         return None
     # Each sibling offers its best code. The one that states most features wins, or else the first.
     offers = []
-    for processor in dict.fromkeys(target.processor for target in bundle):
-        if processor in siblings_of(gpu.processor):
-            own_code = [target for target in bundle if target.processor == processor]
-            if offer := best_match(Target(processor, gpu.features), own_code):
-                offers.append(offer)
+    for sibling in siblings_among(gpu.processor, (target.processor for target in bundle)):
+        its_code = [target for target in bundle if target.processor == sibling]
+        if offer := best_match(Target(sibling, gpu.features), its_code):
+            offers.append(offer)
     return max(offers, key=lambda target: len(target.features), default=None)
 
 
@@ -148,7 +158,7 @@ def possible_processors(
 ) -> list[str]:
     """Return all of `built` whose code or files the GPU may take on some runtime, best first."""
     present = set(built)
-    siblings = [name for name in siblings_of(processor) if name in present]
+    siblings = siblings_among(processor, sort_names(present))
     return [*own_processors(processor, present, generics), *siblings]
 
 
@@ -196,7 +206,7 @@ def possible_file_owners(
     """Return the owners in one folder whose loose files some library may open for the GPU."""
     opened = own_file_owners(processor, owners, generics)
     if set(opened).isdisjoint(chip_names(processor)):
-        opened += [name for name in siblings_of(processor) if name in owners]
+        opened += siblings_among(processor, sort_names(owners))
     return opened
 
 

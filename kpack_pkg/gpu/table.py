@@ -86,6 +86,35 @@ _SIBLINGS = {
     ),
 }
 
+# The PCI device ids by which libhsakmt tells a GPU's processor. It has none past gfx1035.
+_DEVICE_IDS = {
+    "gfx700": "1304-1307 1309-1313 1315-1318 131b-131d",
+    "gfx701": "67a0-67a2 67a8-67aa 67b0-67b1 67b8-67ba 67be",
+    "gfx801": "9870 9874-9877",
+    "gfx802": "6920-6921 6928-6929 692b 692f-6930 6938-6939",
+    "gfx803": (
+        "67c0-67c2 67c4 67c7-67ca 67cc 67cf-67d0 67df-67e1 67e3 67e7-67e9 67eb 67ef 67ff "
+        "694c 694e-694f 6980-6981 6985-6987 6995 6997 699f 6fdf 7300 730f"
+    ),
+    "gfx900": "6860-6864 6867-686e 687f",
+    "gfx902": "15d8 15dd",
+    "gfx904": "69a0-69a3 69af",
+    "gfx906": "66a0-66a4 66a7 66af",
+    "gfx908": "7388 738c 738e 7390",
+    "gfx90a": "7408 740c 740f-7410",
+    "gfx90c": "15e7 1636 1638 164c",
+    "gfx1010": "7310 7312 7318 731a 731e-731f",
+    "gfx1011": "7360 7362",
+    "gfx1012": "7340-7341 7347",
+    "gfx1013": "13f9-13fc 13fe 143f",
+    "gfx1030": "73a0-73a3 73a5 73a8-73a9 73ab-73ae 73bf",
+    "gfx1031": "73c0-73c1 73c3 73da-73df",
+    "gfx1032": "73e0-73e2 73e8-73ed 73ef 73ff",
+    "gfx1033": "163f",
+    "gfx1034": "7420-7423 743f",
+    "gfx1035": "164d 1681",
+}
+
 
 class Gpu(NamedTuple):
     name: str
@@ -112,6 +141,15 @@ GPUS = {gpu.name: gpu for gpu in map(_row, _LINES)}
 GENERIC_OF = {gpu.name: gpu.generic for gpu in GPUS.values() if gpu.generic}
 BY_FLAG = {gpu.flag: gpu.name for gpu in GPUS.values() if gpu.flag}
 SELECTABLE = tuple(gpu.name for gpu in GPUS.values() if gpu.selector)
+
+
+def processor_of_device(device_id: int) -> str | None:
+    """Return the processor that HSA has for this PCI device id, if it has one."""
+    for processor, ranges in _DEVICE_IDS.items():
+        for first, _, last in (word.partition("-") for word in ranges.split()):
+            if int(first, 16) <= device_id <= int(last or first, 16):
+                return processor
+    return None
 
 
 def is_generic(processor: str) -> bool:

@@ -56,6 +56,11 @@ def is_real_processor(text: str) -> bool:
     return re.fullmatch(REAL_PROCESSOR, text) is not None
 
 
+def processor_of_version(major: int, minor: int, stepping: int) -> str:
+    """Name the processor of a version: 9.0.10 is gfx90a."""
+    return f"gfx{major}{minor:x}{stepping:x}"
+
+
 def processors_among(names: Iterable[str]) -> tuple[str, ...]:
     return sort_names(name for name in names if is_processor(name))
 

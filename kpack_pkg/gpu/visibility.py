@@ -1,7 +1,7 @@
-"""Which GPUs the visible-device variables leave to a program.
+"""Read the variables that hide GPUs from a program. bridge/visible.c does the same for HIP's.
 
-HSA applies its variable first, and HIP then counts within what is left. Both take a list of
-numbers and UUIDs, and end it at the first entry that is not valid, but they differ on what is.
+Each holds a list of numbers and UUIDs, which ends at the first entry that is not valid. HSA and HIP
+differ on what is valid. test_assets/vectors/visible_devices.json has examples.
 """
 
 from __future__ import annotations
@@ -10,60 +10,75 @@ import re
 from collections.abc import Mapping, Sequence
 
 HSA_VARIABLE = "ROCR_VISIBLE_DEVICES"
-HIP_VARIABLE, CUDA_VARIABLE = "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
+HIP_VARIABLES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+HIP_WITH_UUIDS = (6, 2)
 _C_NUMBER = re.compile(r"([+-]?)(?:0X([0-9A-F]+)|(0[0-7]*)|([1-9][0-9]*))")
+_QUOTED = re.compile(r' *"(.*)" *', re.DOTALL)
 
 
-def hip_variable(environment: Mapping[str, str]) -> str | None:
-    """The one that HIP reads here, if any. Even an empty value counts, and hides every GPU."""
-    return next((name for name in (HIP_VARIABLE, CUDA_VARIABLE) if name in environment), None)
+def apply_hsa_list(value: str, unique_ids: Sequence[int]) -> list[int]:
+    """Return the positions of the GPUs that HSA's variable leaves, in their new order.
 
-
-def hsa_keeps(value: str, unique_ids: Sequence[int]) -> list[int]:
-    """The positions in `unique_ids` that stay, in their new order. An id of 0 means none."""
+    `unique_ids` has the number in each GPU's UUID, or 0 for a GPU that has none.
+    """
     uuids = [f"GPU-{number:016X}" if number else "" for number in unique_ids]
+    entries = [entry.strip() for entry in value.upper().removesuffix(",").split(",")]
     kept: list[int] = []
-    for entry in value.upper().removesuffix(",").split(",")[: len(uuids)]:
-        entry = entry.strip()
+    for entry in entries[: len(uuids)]:
         if not entry:  # HSA fails to start
             return []
         if entry.startswith("G"):  # the start of a UUID will do, if only one starts so
-            matches = [at for at, uuid in enumerate(uuids) if uuid.startswith(entry)]
+            matches = [position for position, uuid in enumerate(uuids) if uuid.startswith(entry)]
             position = matches[0] if len(matches) == 1 and len(entry) > len("GPU-") else None
         else:
-            position = _c_number(entry)
+            position = _parse_c_number(entry)
         if position is None or not 0 <= position < len(uuids) or position in kept:
             break
         kept.append(position)
     return kept
 
 
-def hip_keeps(value: str, unique_ids: Sequence[int]) -> list[int]:
-    """Like `hsa_keeps`, for HIP's variables."""
+def choose_hip_variable(environment: Mapping[str, str], version: tuple[int, int]) -> str | None:
+    """Return the name of the variable that this version of HIP heeds, if it heeds any.
+
+    An empty value hides every GPU, except that HIP 5.2 passes over it. All pass over `""`.
+    """
+    for name in HIP_VARIABLES:
+        value = environment.get(name)
+        if value == "" and version > (5, 2):
+            return name
+        if value and _unquote(value):
+            return name
+    return None
+
+
+def apply_hip_list(value: str, unique_ids: Sequence[int], version: tuple[int, int]) -> list[int]:
+    """Do as `apply_hsa_list` does, for HIP's variables."""
     uuids = [f"GPU-{number:016x}" if number else "GPU-XX" for number in unique_ids]
-    numbers = {str(position): position for position in range(len(uuids))}
     kept: list[int] = []
-    for entry in value.split(","):
-        if entry.startswith("GPU-"):  # the first UUID that starts so
-            position = next((at for at, uuid in enumerate(uuids) if uuid.startswith(entry)), None)
+    for entry in _unquote(value).split(","):
+        if entry.startswith("GPU-") and version >= HIP_WITH_UUIDS:  # the first UUID that starts so
+            matches = [position for position, uuid in enumerate(uuids) if uuid.startswith(entry)]
         else:
-            position = numbers.get(entry)
-        if position is None:
+            matches = [position for position in range(len(uuids)) if str(position) == entry]
+        if not matches:
             break
-        if position not in kept:
-            kept.append(position)
+        if matches[0] not in kept:
+            kept.append(matches[0])
     return kept
 
 
-def hip5_keeps(value: str, unique_ids: Sequence[int]) -> list[int]:
-    """HIP 5 knows no UUIDs, so the first one ends the list."""
-    return hip_keeps(value.replace("GPU-", "?"), unique_ids)
+def _unquote(value: str) -> str:
+    match = _QUOTED.fullmatch(value)
+    return match[1] if match else value
 
 
-def _c_number(text: str) -> int | None:
-    """Read it as strtol does: hexadecimal after 0X, and octal after 0."""
+def _parse_c_number(text: str) -> int | None:
+    """Read a number as strtol does: hexadecimal after 0X, and octal after 0."""
     match = _C_NUMBER.fullmatch(text)
     if match is None or len(text) > 20:
         return None
-    sign, *forms = match.groups()
-    return next(int(sign + digits, base) for digits, base in zip(forms, (16, 8, 10)) if digits)
+    sign, hexadecimal, octal, decimal = match.groups()
+    if hexadecimal:
+        return int(sign + hexadecimal, 16)
+    return int(sign + octal, 8) if octal else int(sign + decimal)

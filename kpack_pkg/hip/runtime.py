@@ -49,10 +49,6 @@ class Abilities(NamedTuple):
     # That of its newest symbols, so HIP 5.7 counts as (5, 6) and HIP 6.3 as (6, 2).
     version: tuple[int, int] | None = None
 
-    @property
-    def major(self) -> int | None:
-        return self.version[0] if self.version else None
-
 
 class Runtimes:
     """Finds and inspects runtimes in `roots`, of which the first holds the binaries."""

@@ -1,6 +1,6 @@
 /* Usage: list_gpus RUNTIME
  * Prints a line for each GPU that this HIP runtime shows, in its order: the node of the made-up
- * driver, and the processor. */
+ * driver, and the target. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
@@ -27,7 +27,7 @@ int main(int count, char **words) {
         const char *target = memmem(properties + 256, sizeof properties - 256, "gfx", 3);
         if (!target)
             return 2;
-        printf("%u %.*s\n", bus, (int)strcspn(target, ":"), target);
+        printf("%u %s\n", bus, target);
     }
     fflush(stdout);
     _exit(0); /* shutting the runtime down takes longer than all the rest */

@@ -1,16 +1,12 @@
 """GPUs without code, and what the user is told."""
 
-import json
 import shutil
 
 import pytest
 
 from tests.support import hip
-from tests.support.tools import ROOT
 
 BUILT = ("gfx90a", "gfx1100", "gfx11-generic")
-VISIBLE = json.loads((ROOT / "test_assets/vectors/visible_devices.json").read_text())
-THREE_GPUS = ["gfx900:xnack-", "gfx1030", "gfx908:sramecc+:xnack-"]
 
 
 @pytest.mark.parametrize("built", [(), BUILT], ids=["bare", "digests"])
@@ -184,40 +180,6 @@ def test_advice_from_a_marker_that_says_less(site):
     assert "name the archive for gfx906 in ROCM_KPACK_PATH_PREFIX" in site.run("gfx906").stderr
     env = {"ROCM_KPACK_PATH_PREFIX": str(site.install("gfx906"))}
     assert site.run("gfx906", env=env).lines == site.loads("gfx906")
-
-
-def variables(case):
-    return {f"{name}_VISIBLE_DEVICES": case[name] for name in ("HIP", "CUDA") if name in case}
-
-
-def seen(case, version):
-    """The GPUs that a runtime of this version sees, in HIP's order."""
-    since = max(key for key in case["sees"] if tuple(map(int, key.split("."))) <= version)
-    return [THREE_GPUS[number] for number in case["sees"][since]]
-
-
-def named(done):
-    return {gpu for gpu in THREE_GPUS if f"not built for {gpu}" in done.stderr}
-
-
-@pytest.mark.parametrize(
-    ("version", "symbols"), [((5, 2), "5.2"), ((5, 7), "5.6"), ((7, 2), "7.2")]
-)
-def test_the_line_names_the_gpus_that_hip_lets_the_program_see(rig, site, version, symbols):
-    site.build_for("gfx90a")
-    steps = ",".join(THREE_GPUS), f"open={site.library}", "start"
-    for case in VISIBLE:
-        done = site.run(*steps, runtime=rig.mock(version=symbols), env=variables(case))
-        assert named(done) == set(seen(case, version)), case
-
-
-def test_a_real_runtime_sees_the_same_gpus(rig, build, runtime, tmp_path):
-    library = rig.split(tmp_path, [build.unit("one", ("gfx90a",))], runtime)
-    for case in VISIBLE:
-        steps = ",".join(THREE_GPUS), f"open={library}", "count"
-        done = rig.drive(runtime, *steps, env=variables(case))
-        gpus = seen(case, runtime.version)
-        assert (done.lines, named(done)) == ([f"devices {len(gpus)}"], set(gpus)), case
 
 
 def test_the_variables_count_as_they_were_when_hip_started(site, other_site):

@@ -109,10 +109,10 @@ MUTANTS = [
         [ROUTES],
         generic_features=("(processor, generic_of(processor, generics))", "(processor,)"),
         specific_names=(
-            "if wanted != (listed[reached] if reached else {}):",
-            "if wanted and not reached:",
+            "if matches != (listed[reached] if reached else {}):",
+            "if matches and not reached:",
         ),
-        unplaced=("sort_names(hidden)[:1]", "()", "hazards/test_mixed_targets.py"),
+        unplaced=("yield processor, hidden[0]", "pass", "hazards/test_mixed_targets.py"),
     ),
     *mutants(
         "gpu/table",

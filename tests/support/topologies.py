@@ -1,8 +1,27 @@
 """A made-up machine for the commands that ask the kernel for its GPUs."""
 
+import json
 import os
+import shutil
 
 import pytest
+
+from tests.support.tools import ROOT
+
+VISIBLE = json.loads((ROOT / "test_assets/vectors/visible_devices.json").read_text())
+THREE_GPUS = ["gfx900:xnack-", "gfx1030", "gfx908:sramecc+:xnack-"]  # those of its cases
+
+
+def env_of(case):
+    """The variables that a case of VISIBLE sets."""
+    long_names = {name: f"{name}_VISIBLE_DEVICES" for name in ("HIP", "CUDA", "ROCR")}
+    return {long_names.get(name, name): value for name, value in case.items() if name != "sees"}
+
+
+def seen_in(case, version):
+    """The numbers of the GPUs that this version of HIP sees in a case of VISIBLE, in its order."""
+    since = max(key for key in case["sees"] if tuple(map(int, key.split("."))) <= version)
+    return case["sees"][since]
 
 
 @pytest.fixture
@@ -29,3 +48,30 @@ def topology(tmp_path, monkeypatch):
         if name.startswith(("HSA_", "WSL_")) or name.endswith("_VISIBLE_DEVICES"):
             monkeypatch.delenv(name)
     return make
+
+
+@pytest.fixture
+def stand_in(topology, tmp_path):
+    """Make the machine that the made-up driver presents for this value of STAND_IN_GPUS."""
+
+    def make(text):
+        shutil.rmtree(tmp_path / "nodes", ignore_errors=True)
+        gpus = [_properties(gpu, number) for number, gpu in enumerate(text.split(","))]
+        columns = {name: [gpu[name] for gpu in gpus] for name in gpus[0]}
+        topology(*columns.pop("version"), **columns)
+        for number, gpu in enumerate(text.split(",")):
+            if ":denied" in gpu:
+                (tmp_path / f"dev/dri/renderD{128 + number}").unlink()
+
+    return make
+
+
+def _properties(gpu, number):
+    name, *words = gpu.split(":")
+    options = {key: int(value, 16) for key, _, value in (w.partition("=") for w in words) if value}
+    return {
+        "version": int(name[3:-2]) * 10000 + int(name[-2], 16) * 100 + int(name[-1], 16),
+        "device_id": options.get("device", 0xFF01 + number),
+        "unique_id": options.get("uuid", 0xABC0 + number),
+        "capability": options.get("doorbells", 2) << 12 | ("sramecc-" not in words) << 26,
+    }

@@ -11,9 +11,10 @@ import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 
-from kpack_pkg.commands.doctor.code_for_gpu import Supply, borrowed
+from kpack_pkg.commands.doctor.code_for_gpu import CodeStatus, as_siblings_code
 from kpack_pkg.commands.doctor.diagnosis import Diagnosis, Status
-from kpack_pkg.gpu.table import needed_by, siblings_of
+from kpack_pkg.gpu.choice import needed_processors
+from kpack_pkg.gpu.table import siblings_of
 from kpack_pkg.gpu.targets import Target
 from kpack_pkg.hip.runtime import Abilities
 from kpack_pkg.installed import wanted as plan
@@ -156,14 +157,14 @@ def _is_older(version: str) -> bool:
 def by_relations(host: InstalledHost, gpu: Target) -> Diagnosis:
     """For a host with only loose files, which has no marker to say what it was built for."""
     found = Diagnosis(str(gpu), Status.NOT_BUILT, host.name, host.name, gpu.processor)
-    needed = needed_by(gpu.processor, host.packages)
+    needed = needed_processors(gpu.processor, host.packages)
     if not needed and host.is_known_in_full:
         return found
     if not needed:
         detail = f"if it was built for this GPU, {host.everything} brings the files"
         return found._replace(status=Status.NOT_INSTALLED, processor=None, detail=detail)
     is_there = host.has(host.packages[needed[0]])
-    supply = Supply(Status.OK if is_there else Status.NOT_INSTALLED, needed[0])
-    if supply.processor in siblings_of(gpu.processor):
-        supply = borrowed(supply, Abilities())
-    return found._replace(**supply._asdict())
+    code = CodeStatus(Status.OK if is_there else Status.NOT_INSTALLED, needed[0])
+    if code.processor in siblings_of(gpu.processor):
+        code = as_siblings_code(code, Abilities())
+    return found._replace(**code._asdict())

@@ -1,4 +1,4 @@
-"""What the doctor says about one file or folder, for one GPU."""
+"""What `doctor` says about one file or folder, for one GPU."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ class Status(str, Enum):
     OK = "ok"
     NOT_INSTALLED = "not-installed"
     NOT_BUILT = "not-built"
+    LEFT_OUT = "left-out"  # it was built, but `prune` or `repack --gpu` dropped it
     OTHER_BUILD = "other-build"
     DAMAGED = "damaged"
     NO_RUNTIME = "runtime-cannot-load"
