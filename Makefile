@@ -22,7 +22,7 @@ help:
 	@echo 'make runtimes    set up, then run the bridge on every HIP runtime that can be had'
 	@echo 'make newest-rpm  set up, then run the RPM tests on the rpm of Debian unstable'
 	@echo 'make mutants     set up, then break each check in turn and see that a test fails'
-	@echo 'make tables      copy the table of GPUs to the bridge, the spec and the manual'
+	@echo 'make tables      copy the table of GPUs to the bridge and the manual'
 
 check:
 	scripts/set-up check

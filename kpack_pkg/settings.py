@@ -200,7 +200,7 @@ class Settings:
     )
     selectors: bool | None = _row(
         None,
-        "follow the machine's choice of GPUs (default: where the bridge is attached)",
+        "has no effect: every host follows the machine's choice of GPUs",
         switch,
         front_ends=FrontEnd.DEBIAN | FrontEnd.REPACK,
     )

@@ -5,14 +5,6 @@
 %global python_abi %(%{interpreter} -c 'import sysconfig; print(sysconfig.get_python_version())')
 %global site_packages %{_prefix}/lib/python%{python_abi}/site-packages
 
-# One selector each. `make tables` writes this list from the table in gpu/table.py.
-%global processors %{expand:
-  gfx803 gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90a gfx90c gfx940 gfx941 gfx942 gfx950
-  gfx1010 gfx1011 gfx1012 gfx1013 gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx1100
-  gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1154 gfx1170 gfx1171 gfx1172 gfx1200
-  gfx1201 gfx1250 gfx1250-strict gfx1251 gfx1310 gfx9-generic gfx9-4-generic gfx10-1-generic
-  gfx10-3-generic gfx11-generic gfx11-7-generic gfx12-generic gfx12-5-generic gfx13-generic}
-
 Name:           kpack-pkg
 Version:        0.2.0
 Release:        1%{?dist}
@@ -60,31 +52,6 @@ Summary:        Lets any HIP runtime load the GPU code of split binaries
 Libraries that were split with kpack-pkg keep their GPU code in one archive
 per processor. This library hands that code to a HIP runtime which cannot
 read such archives itself.
-
-%package -n kpack-gfx-none
-Summary:        Install no GPU code
-BuildArch:      noarch
-
-%description -n kpack-gfx-none
-While this empty package is installed, libraries that were split with
-kpack-pkg bring no GPU code. It is meant for build roots.
-
-%files -n kpack-gfx-none
-
-%{lua:
-for processor in rpm.expand("%{processors}"):gmatch("[%w-]+") do
-  local name = "-n kpack-" .. processor
-  print(table.concat({
-    "%package " .. name,
-    "Summary: Install GPU code for " .. processor .. " only",
-    "BuildArch: noarch",
-    "%description " .. name,
-    "While this empty package is installed, libraries that were split with",
-    "kpack-pkg bring their code for " .. processor .. " instead of every GPU's.",
-    "%files " .. name, "",
-  }, string.char(10)))
-end
-}
 
 %prep
 %setup -q

@@ -1,4 +1,4 @@
-"""kpack-pkg dh: the private verb behind dh_kpack, dh_kpack_restore and dh_kpack_builddeb."""
+"""kpack-pkg dh: the private verb behind dh_kpack and the other commands of the add-on."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from kpack_pkg.cli.offload import print_outcome, report_gain
 from kpack_pkg.cli.parser import Parser
 from kpack_pkg.package_build.debhelper import dh_kpack_builddeb, dh_kpack_restore, workspace
 from kpack_pkg.package_build.debhelper.dh_kpack import split_packages
+from kpack_pkg.package_build.debhelper.dh_kpack_gencontrol import complete_controls
 from kpack_pkg.package_build.debhelper.last_check import check_build
 from kpack_pkg.package_build.debhelper.settings_file import expanded, read_settings, with_words
 from kpack_pkg.package_build.debhelper.workspace import Build
@@ -18,7 +19,12 @@ from kpack_pkg.package_build.gain import gain_of
 from kpack_pkg.package_files.deb.control import CONTROL, Control
 from kpack_pkg.settings import FrontEnd
 
-_PROGRAMS = {"split": "dh_kpack", "restore": "dh_kpack_restore", "builddeb": "dh_kpack_builddeb"}
+_PROGRAMS = {
+    "split": "dh_kpack",
+    "restore": "dh_kpack_restore",
+    "gencontrol": "dh_kpack_gencontrol",
+    "builddeb": "dh_kpack_builddeb",
+}
 
 
 def configure(parser: Parser) -> None:
@@ -57,6 +63,8 @@ def run(args: argparse.Namespace, console: Console) -> int:
     elif args.step == "restore":
         dh_kpack_restore.require_split(build)
         dh_kpack_restore.restore(build)
+    elif args.step == "gencontrol":
+        complete_controls(build)
     else:
         dh_kpack_builddeb.discard_unwanted(build, console)
         dh_kpack_builddeb.build_packages(build, args.jobs, console, args.dpkg_deb_option)

@@ -26,7 +26,6 @@ def configure(parser: Parser) -> None:
         step.add_argument("-n", dest="host", default="", metavar="HOST")
     steps.choices["check"].add_argument("packages", nargs="*")
     steps.choices["check"].add_argument("--partial", metavar="NOTES")
-    steps.choices["packages"].add_argument("-g", dest="with_generic", action="store_true")
     offload = steps.choices["offload"]
     offload.add_argument("--again", action="store_true", help=argparse.SUPPRESS)
     options.add_settings(offload, FrontEnd.RPM, {"include": "-i", "exclude": "-x", "jobs": "-j"})
@@ -57,5 +56,5 @@ def run(args: argparse.Namespace, console: Console) -> int:
     elif reason := spec.unknown_value():
         print(f"postponed\n{reason}")
     else:
-        print("\n".join(declare(spec, args.step, getattr(args, "with_generic", False))))
+        print("\n".join(declare(spec, args.step)))
     return 0

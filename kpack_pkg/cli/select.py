@@ -6,15 +6,14 @@ import argparse
 import shlex
 from collections.abc import Sequence
 
-from kpack_pkg.base.errors import UsageError, blame, shown
+from kpack_pkg.base.errors import UsageError, shown
 from kpack_pkg.cli.console import Console
-from kpack_pkg.commands.select import Chooser
-from kpack_pkg.gpu import topology
+from kpack_pkg.commands.select import select_gpus
+from kpack_pkg.gpu.option import NATIVE, parse_gpu_processors
 from kpack_pkg.gpu.table import GPUS
-from kpack_pkg.gpu.targets import is_real_processor, parse_processors
 from kpack_pkg.installed import managers
 from kpack_pkg.installed.wanted import Choice
-from kpack_pkg.subpackages.debian_selection import write_selection
+from kpack_pkg.subpackages.selection import Chosen, write_selection
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="bring back all code, and forget that there was a choice",
     )
     parser.add_argument(
-        "-o", "--output-file", metavar="FILE", help="only write Debian's selection package"
+        "-o", "--output-file", metavar="FILE", help="only write the selection, as a .deb or .rpm"
     )
     parser.add_argument(
         "--manager",
@@ -41,40 +40,47 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _choice(words: list[str], console: Console) -> tuple[str, ...] | None:
-    """None stands for all."""
+def run(args: argparse.Namespace, console: Console) -> int:
+    if args.undo and (args.gpus or args.output_file):
+        raise UsageError("--undo takes no GPU, and writes no file")
+    chosen = None if args.undo else _parse_choice(args.gpus, console)
+    if args.output_file:
+        kind = _format_of(args.output_file, args.manager)
+        if not args.dry_run:
+            write_selection(args.output_file, kind, chosen)
+        return 0
+    has_changed = select_gpus(
+        Choice(chosen, args.undo),
+        args.manager or managers.own_manager(),
+        _announce,
+        console,
+        assume_yes=args.yes,
+        dry_run=args.dry_run,
+    )
+    if not has_changed:
+        print("nothing to change")
+    return 0
+
+
+def _parse_choice(words: list[str], console: Console) -> Chosen:
     lowered = {word.lower() for word in words}
     if lowered & {"all", "none"}:
         if len(lowered) > 1:
             raise UsageError("all and none each stand alone")
         return None if "all" in lowered else ()
-    if words:
-        processors = parse_processors(" ".join(words))
-    else:
-        with blame("select", "name the processors, or all or none"):
-            processors = tuple(topology.processors(console))
-    if not processors or not all(map(is_real_processor, processors)):
-        raise UsageError(f"'{shown(' '.join(words))}' is not a list of processors such as gfx1100")
+    processors = parse_gpu_processors(words or [NATIVE], console)
     for name in processors:
         if name not in GPUS:
             console.warn(f"{name} is newer than this tool, or mistyped")
     return processors
 
 
-def run(args: argparse.Namespace, console: Console) -> int:
-    if args.undo and (args.gpus or args.output_file):
-        raise UsageError("--undo takes no GPU, and writes no file")
-    if args.output_file and args.manager == managers.DNF:
-        raise UsageError("-o writes a Debian package; with dnf, the selectors are the choice")
-    processors = None if args.undo else _choice(args.gpus, console)
-    if args.output_file:
-        if not args.dry_run:
-            write_selection(args.output_file, processors)
-        return 0
-    chooser = Chooser(args.manager or managers.own_manager(), _announce, console)
-    if not chooser.choose(Choice(processors, args.undo), args.yes, args.dry_run):
-        print("nothing to change")
-    return 0
+def _format_of(file: str, manager: str | None) -> str:
+    """Tell the format from the file's ending, or else from --manager."""
+    by_ending = {".deb": managers.APT, ".rpm": managers.DNF}.get(file[-4:].lower())
+    if by_ending and manager and by_ending != manager:
+        raise UsageError(f"{manager} cannot install {shown(file)}; leave out --manager")
+    return "rpm" if (by_ending or manager) == managers.DNF else "deb"
 
 
 def _announce(command: Sequence[str]) -> None:

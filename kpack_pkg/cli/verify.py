@@ -43,14 +43,16 @@ def _verify_set(inputs: Inputs, console: Console, jobs: int) -> SetReport:
 def run(args: argparse.Namespace, console: Console) -> int:
     with opened([args.tree, *args.device_trees]) as inputs:
         if inputs.packages:
-            findings, audit, loose_files = _verify_set(inputs, console, args.jobs)
+            findings, audit, loose_files, unjudged = _verify_set(inputs, console, args.jobs)
         else:
             audit = verify(args.tree, args.device_trees, console, args.jobs, args.complete)
-            findings, loose_files = audit.findings, 0
+            findings, loose_files, unjudged = audit.findings, 0, []
     for finding in dict.fromkeys(findings):
         print(shown(finding))
     if findings:
         raise KpackError(f"{shown(args.tree)}: {counted(len(set(findings)), 'finding')}")
+    for remark in unjudged:
+        print(shown(remark))
     if not (audit.binaries or loose_files):
         console.warn(f"{shown(args.tree)} holds no offloaded binary")
     if absent := sort_names(name for item in audit.checked for name in item.absent):

@@ -1,7 +1,7 @@
 """Make a choice of GPUs on this machine, and see that nothing else changes.
 
 Pins, locks and settings can make a package manager do more or less than it is asked, and still
-exit with 0. So each step is first rehearsed, and refused unless it would do just what we planned.
+exit with 0. So each step is first simulated, and refused unless it would do just what we planned.
 Once it has run, the package database says whether it did.
 """
 
@@ -16,111 +16,89 @@ from collections.abc import Callable, Sequence
 from kpack_pkg.base import programs
 from kpack_pkg.base.errors import KpackError
 from kpack_pkg.base.reporter import Reporter
-from kpack_pkg.installed.database import Effect, Step, listed
-from kpack_pkg.installed.managers import DNF, manager_named
+from kpack_pkg.installed.database import Change, Database, Step, list_names
+from kpack_pkg.installed.managers import DNF, Manager, manager_named
 from kpack_pkg.installed.wanted import Choice
 
-_HINDRANCES = "look for a pin, lock, exclude or setting that forbids it"
+_LOOK_FOR_OBSTACLES = "look for a pin, lock, exclude or setting that forbids it"
 
 
-class Chooser:
-    """`announce` hears of each command before it is run."""
+def select_gpus(
+    choice: Choice,
+    manager_name: str,
+    announce: Callable[[Sequence[str]], None],
+    reporter: Reporter,
+    *,
+    assume_yes: bool,
+    dry_run: bool,
+) -> bool:
+    """Make the choice, and return whether there was anything to change.
 
-    def __init__(
-        self, manager: str, announce: Callable[[Sequence[str]], None], reporter: Reporter
-    ) -> None:
-        self._manager, self._announce, self._reporter = manager_named(manager), announce, reporter
-        self._rehearses_as_root_only = manager == DNF
-        self._start = self._now = self._manager.installed()
-
-    def choose(self, choice: Choice, assume_yes: bool, dry_run: bool) -> bool:
-        """Return whether there was anything to change."""
+    `announce` hears of each command before it is run.
+    """
+    manager = manager_named(manager_name)
+    start = now = manager.installed()
+    try:
         with tempfile.TemporaryDirectory(prefix="kpack-") as scratch:
-            try:
-                steps = self._manager.steps(self._start, choice, scratch, self._reporter)
-                if dry_run:
-                    self._show(steps, assume_yes)
-                else:
-                    self._take_all(steps, assume_yes)
-            except KpackError as error:
-                raise KpackError(f"{error}\n{self._aftermath()}") from None
-        return bool(steps)
-
-    def _show(self, steps: Sequence[Step], assume_yes: bool) -> None:
-        if steps and self._rehearses_as_root_only and os.geteuid():
-            self._reporter.note("only root can ask dnf what these commands would do")
-        elif steps:  # a later step makes no sense until this one is done
-            self._rehearse(steps[0])
-        for step in steps:
-            self._announce(_command(step, assume_yes))
-
-    def _take_all(self, steps: Sequence[Step], assume_yes: bool) -> None:
-        for number, step in enumerate(steps):
-            before = self._now
-            try:
-                self._take(step, assume_yes)
-            except KpackError:
-                if self._now.ids == before.ids:
-                    self._take_back(steps[:number])
-                raise
-
-    def _take_back(self, done: Sequence[Step]) -> None:
-        try:
-            for step in reversed(done):
-                if step.reversal:
-                    self._reporter.note("the choice cannot be completed, so we take back its start")
-                    self._take(step.reversal, assume_yes=True)
-        except KpackError as error:
-            self._reporter.warn(str(error))
-
-    def _take(self, step: Step, assume_yes: bool) -> None:
-        self._rehearse(step)
-        command, before = _command(step, assume_yes), self._now
-        self._announce(command)
-        status = _run_to_its_end(command)
-        self._now = self._manager.installed()
-        effect, program = Effect.between(before, self._now), command[0]
-        if effect == step.effect:
-            if status:
-                self._reporter.warn(f"{program} ended with status {status}, but has done its work")
-        elif status:
-            raise programs.failure(program, status, "")
-        elif missing := step.effect.beyond(effect):
-            raise KpackError(f"{program} reports success, but did not {missing}; {_HINDRANCES}")
-        else:
-            raise KpackError(f"{program} did more than it had said; look for a hook or a plug-in")
-
-    def _rehearse(self, step: Step) -> None:
-        program = step.command[0]
-        try:
-            effect = self._manager.rehearse(step, self._now)
-        except KpackError as error:
-            raise KpackError(f"cannot {step.effect}: {error}") from None
-        if more := effect.beyond(step.effect):
-            cure = "do that yourself first"
-            if more.remove:
-                cure += ", or choose the GPUs that those packages need too"
-            raise KpackError(f"{program} would also {more}; {cure}")
-        if missing := step.effect.beyond(effect):
-            raise KpackError(f"{program} would not {missing}; {_HINDRANCES}")
-
-    def _aftermath(self) -> str:
-        effect = Effect.between(self._start, self._now)
-        unfinished = set(self._now.unfinished).difference(self._start.unfinished)
-        outcomes = {"installed": effect.add, "removed": effect.remove, "unfinished": unfinished}
-        changes = [f"{word}: {listed(ids)}" for word, ids in outcomes.items() if ids]
-        if not changes:
-            return "no package was changed"
-        return "\n".join([*changes, "kpack-pkg doctor says whether the libraries still work"])
+            steps = manager.steps(start, choice, scratch, reporter)
+            for step in steps:
+                if dry_run and manager_name == DNF and os.geteuid():
+                    reporter.note("only root can ask dnf what this command would do")
+                elif step.change and (step is steps[0] or not dry_run):
+                    _simulate(manager, step, now)  # a later step needs the earlier ones done
+                program, verb, *arguments = step.command
+                command = [program, verb, "-y", *arguments] if assume_yes else step.command
+                announce(command)
+                if not dry_run:
+                    status = _run_to_its_end(command)
+                    before, now = now, manager.installed()
+                    _check_outcome(step, Change.between(before, now), status, reporter)
+    except KpackError as error:
+        raise KpackError(f"{error}\n{_describe_changes(start, now)}") from None
+    return bool(steps)
 
 
-def _command(step: Step, assume_yes: bool) -> list[str]:
-    program, verb, *rest = step.command
-    return [program, verb, "-y", *rest] if assume_yes else step.command
+def _simulate(manager: Manager, step: Step, database: Database) -> None:
+    """Raise unless the package manager says that it would do just what the step is for."""
+    program = step.command[0]
+    try:
+        change = manager.simulate(step, database)
+    except KpackError as error:
+        raise KpackError(f"cannot {step.change}: {error}") from None
+    if more := change.without(step.change):
+        cure = "do that yourself first"
+        if more.remove:
+            cure += ", or choose the GPUs that those packages need too"
+        raise KpackError(f"{program} would also {more}; {cure}")
+    if missing := step.change.without(change):
+        raise KpackError(f"{program} would not {missing}; {_LOOK_FOR_OBSTACLES}")
+
+
+def _check_outcome(step: Step, change: Change, status: int, reporter: Reporter) -> None:
+    program = step.command[0]
+    if status and not (change and change == step.change):
+        failure = programs.failure(program, status, "")
+        raise KpackError(f"{failure}; {step.cure}") if step.cure else failure
+    if missing := step.change.without(change):
+        raise KpackError(f"{program} reports success, but did not {missing}; {_LOOK_FOR_OBSTACLES}")
+    if change != step.change:
+        raise KpackError(f"{program} did more than it had said; look for a hook or a plug-in")
+    if status:
+        reporter.warn(f"{program} ended with status {status}, but has done its work")
+
+
+def _describe_changes(start: Database, now: Database) -> str:
+    change = Change.between(start, now)
+    unfinished = set(now.unfinished).difference(start.unfinished)
+    outcomes = {"installed": change.add, "removed": change.remove, "unfinished": unfinished}
+    lines = [f"{word}: {list_names(ids)}" for word, ids in outcomes.items() if ids]
+    if not lines:
+        return "no package was changed"
+    return "\n".join([*lines, "kpack-pkg doctor says whether the libraries still work"])
 
 
 def _run_to_its_end(command: Sequence[str]) -> int:
-    """Put off our own signals. Python would kill the program in the middle of a transaction."""
+    """Run it with our own signals put off, as Python would kill it in mid-transaction."""
     caught: list[int] = []
     handlers = {
         number: signal.signal(number, lambda number, _: caught.append(number))

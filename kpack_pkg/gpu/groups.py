@@ -95,10 +95,10 @@ def _read_groups(texts: Iterable[str]) -> tuple[list[tuple[str, list[str]]], lis
 
 
 def _ready_made(word: str) -> list[tuple[str, list[str]]]:
-    plain = (name for name in gpus.SELECTABLE if not gpus.is_generic(name))
+    plain = (name for name in gpus.IN_ROCM if not gpus.is_generic(name))
     families = dict.fromkeys(gpus.chip_of(name)[:-1] + "x" for name in plain)
     return [
-        (family, [name for name in gpus.SELECTABLE if in_family(name, family)])
+        (family, [name for name in gpus.IN_ROCM if in_family(name, family)])
         for family in (families if word == _EVERY_FAMILY else [word])
     ]
 

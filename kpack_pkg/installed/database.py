@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from kpack_pkg.package_files import names
 from kpack_pkg.package_files.package import Package
 
 
@@ -19,52 +20,60 @@ class PackageId(NamedTuple):
 
     @property
     def slot(self) -> tuple[str, str]:
-        """What another version of it would take over."""
+        """The name and architecture, which another version of it would take over."""
         return self.name, self.architecture
 
 
 class Database(NamedTuple):
     ids: frozenset[PackageId]  # every installed package
-    ours: Sequence[Package]  # in full, those that mention one of our names
+    gpu_packages: Sequence[Package]  # in full, those with "-gfx" in their name or relations
     held: Collection[PackageId] = ()
     unfinished: Collection[PackageId] = ()  # unpacked, half-configured and so on
 
+    def named(self, name: str) -> Package | None:
+        return next((package for package in self.gpu_packages if package.name == name), None)
 
-class Effect(NamedTuple):
-    """A package that gives way to another version of itself does not count as removed."""
+    @property
+    def selection(self) -> Package | None:
+        return self.named(names.SELECTION)
+
+
+class Change(NamedTuple):
+    """Packages that come and go. One that gives way to another version of itself does not go."""
 
     add: frozenset[PackageId] = frozenset()
     remove: frozenset[PackageId] = frozenset()
 
     @classmethod
-    def of(cls, add: Iterable[PackageId], remove: Iterable[PackageId]) -> Effect:
+    def of(cls, add: Iterable[PackageId], remove: Iterable[PackageId]) -> Change:
         added = frozenset(add)
         slots = {package.slot for package in added}
         return cls(added, frozenset(package for package in remove if package.slot not in slots))
 
     @classmethod
-    def between(cls, before: Database, after: Database) -> Effect:
-        """A package that was left unfinished is not counted as added."""
+    def between(cls, before: Database, after: Database) -> Change:
+        """Compare two states. A package that was left unfinished is not counted as added."""
         return cls.of(after.ids - before.ids - set(after.unfinished), before.ids - after.ids)
 
-    def beyond(self, other: Effect) -> Effect:
-        return Effect(self.add - other.add, self.remove - other.remove)
+    def without(self, other: Change) -> Change:
+        return Change(self.add - other.add, self.remove - other.remove)
 
     def __bool__(self) -> bool:
         return bool(self.add or self.remove)
 
     def __str__(self) -> str:
         verbs = {"install": self.add, "remove": self.remove}
-        return " and ".join(f"{verb} {listed(ids)}" for verb, ids in verbs.items() if ids)
+        return " and ".join(f"{verb} {list_names(ids)}" for verb, ids in verbs.items() if ids)
 
 
 class Step(NamedTuple):
     """One run of the package manager. A command starts with the program and its verb."""
 
     command: list[str]
-    effect: Effect
-    reversal: Step | None = None  # what takes it back, should a later step fail
+    change: Change = Change()  # it is empty if the command only marks packages
+    cure: str = ""  # for a failure of the command
 
 
-def listed(ids: Iterable[PackageId]) -> str:
-    return ", ".join(dict.fromkeys(f"{item.name} {item.version}".strip() for item in sorted(ids)))
+def list_names(ids: Iterable[PackageId]) -> str:
+    texts = (f"{package.name} {package.version}".strip() for package in sorted(ids))
+    return ", ".join(dict.fromkeys(texts))

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Protocol
 
 from kpack_pkg.base.errors import KpackError
 from kpack_pkg.base.reporter import Reporter
 from kpack_pkg.installed import dnf
-from kpack_pkg.installed.database import Database, Effect, PackageId, Step
-from kpack_pkg.installed.hosts import InstalledHost, Piece
-from kpack_pkg.installed.wanted import Choice, Wishes
+from kpack_pkg.installed.database import Change, Database, PackageId, Step
+from kpack_pkg.installed.hosts import Candidate
+from kpack_pkg.installed.wanted import Choice
 
 APT, DNF = "apt", "dnf"
 _READERS = {APT: "dpkg-query", DNF: "rpm"}
@@ -24,30 +24,27 @@ class Manager(Protocol):
     BRIDGE: str  # the name of its package
 
     def installed(self, root: str | None = None) -> Database:
-        """In the tree at `root`, or else in the one that the manager works on."""
+        """Read the database of the tree at `root`, or else the one that the manager works on."""
 
     def files(self, root: str, packages: Collection[PackageId]) -> list[str]:
-        """The paths that these installed packages hold."""
+        """List the paths that these installed packages hold."""
 
-    def offers_for_advice(self, root: str, database: Database) -> list[Piece]:
-        """The device packages on offer, as far as that is known without the network."""
-
-    def wishes(self, hosts: Sequence[InstalledHost], processors: Sequence[str] | None) -> Wishes:
-        """The device packages that each host should have."""
+    def offers_for_advice(self, root: str, database: Database) -> list[Candidate]:
+        """Return the device packages on offer, as far as that is known without the network."""
 
     def steps(
         self, database: Database, choice: Choice, scratch: str, reporter: Reporter
     ) -> list[Step]:
-        """The commands that make the choice. They may use files in the folder `scratch`."""
+        """Plan the commands that make the choice. They may use files in the folder `scratch`."""
 
-    def rehearse(self, step: Step, database: Database) -> Effect:
+    def simulate(self, step: Step, database: Database) -> Change:
         """Ask what a step would do, and change nothing."""
 
     def exact(self, package: PackageId) -> str:
-        """The word by which a command asks for this very package."""
+        """Return the word by which a command asks for this very package."""
 
     def install_command(self, packages: Iterable[str], again: bool) -> list[str]:
-        """A command for the user to run, which removes nothing."""
+        """Return a command for the user to run, which removes nothing."""
 
 
 def manager_named(name: str) -> Manager:
@@ -59,7 +56,7 @@ def manager_named(name: str) -> Manager:
 
 
 def manager_of(root: str) -> str | None:
-    """By the database that it has. Debian's comes first: its users may have rpm as a mere tool."""
+    """Name the manager whose database the tree has. Debian's users may have rpm as a mere tool."""
     status = os.path.join(root, "var/lib/dpkg/status")
     if os.path.isfile(status) and os.path.getsize(status):
         return APT
@@ -67,7 +64,7 @@ def manager_of(root: str) -> str | None:
 
 
 def readable_manager_of(root: str) -> Manager | None:
-    """None if the tree has no database, or if this machine has no program to read it."""
+    """Return the manager of the tree, if it has one and this machine can read its database."""
     name = manager_of(root)
     return manager_named(name) if name and shutil.which(_READERS[name]) else None
 

@@ -15,7 +15,7 @@ _INSTALLED = ("/usr/", "/opt/", "/lib", "/bin/", "/sbin/", "/srv/")
 
 
 def owners_of(paths: Sequence[str]) -> list[str]:
-    """By the database of the nearest root above each, which may be that of an unpacked image."""
+    """Name the packages that own these files, by the database of the nearest root above each."""
     roots: dict[str, str] = {}  # folder -> its root
     files: dict[str, list[str]] = {}  # root -> installed paths
 
@@ -32,7 +32,7 @@ def owners_of(paths: Sequence[str]) -> list[str]:
         installed = "/" + os.path.relpath(path, root)
         if installed.startswith(_INSTALLED):  # asking takes a while
             files.setdefault(root, []).append(installed)
-    return sorted({name for root, own in files.items() for name in _ask(root, own)})
+    return sorted({name for root in files for name in _ask(root, files[root])})
 
 
 def _ask(root: str, paths: Sequence[str]) -> Iterator[str]:

@@ -8,29 +8,25 @@ import textwrap
 from kpack_pkg.gpu.groups import ALL
 from kpack_pkg.gpu.targets import REAL_PROCESSOR, is_processor
 
-# Our own packages, through which a machine chooses its GPUs.
-OWN_PREFIX = "kpack-"
-DEFAULT, SELECTION, NONE = "kpack-gfx-default", "kpack-gfx-selection", "kpack-gfx-none"
+SELECTION = "kpack-gfx-selection"  # the package by which a machine chooses its GPUs
+SKIP_PREFIX = "kpack-skip-"
 DEBIAN_BRIDGE, RPM_BRIDGE = "libhipkpack1", "libhipkpack"
 BRIDGE_VERSION = "0.2.0"  # the oldest bridge that serves all that we write
 
 
 def package(host: str, suffix: str) -> str:
-    """`suffix` is a processor, a group, ALL or ANY."""
+    """Name one of a host's packages. `suffix` is a processor, a group, ALL or ANY."""
     return f"{host}-{suffix}"
 
 
-def selector(processor: str) -> str:
-    return f"{OWN_PREFIX}{processor}"
-
-
 def skip(processor: str) -> str:
-    return f"{OWN_PREFIX}skip-{processor}"
+    """Return what a selection provides for a processor that the machine does not want."""
+    return f"{SKIP_PREFIX}{processor}"
 
 
 def sibling(processor: str) -> str:
-    """What a selection provides, in place of `skip`, for a sibling of a chosen processor."""
-    return f"{OWN_PREFIX}sibling-{processor}"
+    """Return what a selection provides, in place of `skip`, for a sibling of a chosen GPU."""
+    return f"kpack-sibling-{processor}"
 
 
 def debug_packages(name: str) -> tuple[str, str]:

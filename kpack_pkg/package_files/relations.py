@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Union
 
@@ -13,8 +14,10 @@ class Named(NamedTuple):
     sign: str = ""  # <, <=, =, >= or >
     version: str = ""
 
-    def __str__(self) -> str:
-        return " ".join(filter(None, self))
+    @property
+    def plain_name(self) -> str:
+        """The name without the architecture that it may carry, as in foo:amd64 or foo(x86-64)."""
+        return re.split("[:(]", self.name, maxsplit=1)[0]
 
 
 class Compound(NamedTuple):
@@ -30,24 +33,29 @@ class Compound(NamedTuple):
 Term = Union[Named, Compound]
 
 
-class Stated(NamedTuple):
-    """By what each relation does. So Debian's Breaks are among the conflicts."""
+class PackageRelations(NamedTuple):
+    """A package's relations, by what each does. So Debian's Breaks are among the conflicts."""
 
     requires: Sequence[Term] = ()
     conflicts: Sequence[Term] = ()
     provides: Sequence[Named] = ()
-    recommends: Sequence[Term] = ()
     replaces: Sequence[Named] = ()  # Debian: it may overwrite their files
     obsoletes: Sequence[Named] = ()  # RPM: it removes the packages of these names
-    # These only steer dnf among alternatives.
-    suggests: Sequence[Term] = ()
-    supplements: Sequence[Term] = ()
-    enhances: Sequence[Term] = ()
 
 
 def names_in(terms: Iterable[Term]) -> Iterator[Named]:
+    """Yield every name that the terms mention, in any role."""
     for term in terms:
         if isinstance(term, Named):
             yield term
         else:
             yield from names_in(term.parts)
+
+
+def without_alternative(terms: Iterable[Term]) -> Iterator[Named]:
+    """Yield the names that the terms ask for in any case."""
+    for term in terms:
+        if isinstance(term, Named):
+            yield term
+        elif term.word in ("and", "with"):
+            yield from without_alternative(term.parts)

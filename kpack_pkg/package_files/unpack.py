@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from kpack_pkg.base.errors import blame
 from kpack_pkg.elf.headers import MAGIC as ELF_MAGIC
@@ -63,7 +64,7 @@ def _filled(package: Package, command: Sequence[str], path: str, everything: boo
     extractor = Extractor(package.root, is_wanted)
     with tar_from(command, path, scratch=package.root) as tar:
         extractor.extract(tar)
-    return package._replace(listing=list_tree(package.root), digests=extractor.digests)
+    return replace(package, listing=list_tree(package.root), digests=extractor.digests)
 
 
 def unpack_original(path: str, root: str, tag: str) -> Original:

@@ -1,127 +1,169 @@
-"""Debian relations: reading them, and rendering a set of packages. docs/debian.md says why."""
+"""The relations of a host's packages on Debian. docs/relations.md says why each is there."""
 
 from __future__ import annotations
 
-import logging
-import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from debian.deb822 import PkgRelation
-
-from kpack_pkg.gpu.groups import ALL, ANY
-from kpack_pkg.gpu.table import GPUS, sibling_among, siblings_of
+from kpack_pkg.device_code.loose_files import LooseRules, named_in
+from kpack_pkg.gpu.choice import serving_processor
+from kpack_pkg.gpu.groups import ALL, ANY, in_family, is_family
+from kpack_pkg.gpu.table import GPUS
+from kpack_pkg.gpu.targets import sort_names
 from kpack_pkg.package_files import names
 from kpack_pkg.package_files.deb.control import Stanza
-from kpack_pkg.subpackages.package_set import DevicePackage, PackageSet, Relations
+from kpack_pkg.package_files.deb.relations import format_relation, is_valid, parse_relations
+from kpack_pkg.package_files.relations import Named, Term, names_in
+from kpack_pkg.subpackages.package_set import (
+    DevicePackage,
+    PackageSet,
+    Relations,
+    predictable_suffixes,
+)
+from kpack_pkg.subpackages.selection import code_dependency
 
 VERSION = "${binary:Version}"
-_OPERATORS = ("<<", "<=", "=", ">=", ">>")
 
-# It logs what it cannot parse, which we report ourselves.
-logging.getLogger("debian.deb822").addHandler(logging.NullHandler())
+Fields = dict[str, list[Term]]
 
 
-class Relation(NamedTuple):
-    name: str
-    operator: str = ""
-    version: str = ""
+class DebianHost(NamedTuple):
+    """What the relations must know of a host, besides its device packages."""
 
-    @property
-    def is_valid(self) -> bool:
-        is_name = re.fullmatch(r"[a-z0-9][a-z0-9+.-]+", self.name) is not None
-        return is_name and self.operator in ("", *_OPERATORS)
-
-    def __str__(self) -> str:
-        return f"{self.name} ({self.operator} {self.version})" if self.operator else self.name
+    version: str = VERSION
+    stanza: Stanza | None = None  # with the packager's own relations
+    loose_processors: Sequence[str] = ()  # those for which loose files stay in the host
+    groups: Mapping[str, Collection[str]] = {}  # those that it would have, were it split
 
 
-def parse(text: str) -> list[list[Relation]]:
-    """Each relation with its alternatives. A version may hold substvars."""
-    variables = re.findall(r"\$\{[^}]*\}", text)
-    for number, variable in enumerate(variables):  # PkgRelation takes no substvar
-        text = text.replace(variable, f"SUBSTVAR{number}X")
-
-    def restored(part: str) -> str:
-        return re.sub(r"SUBSTVAR(\d+)X", lambda match: variables[int(match[1])], part)
-
-    return [
-        [Relation(*map(restored, (item["name"], *(item["version"] or ())))) for item in choices]
-        for part in text.split(",")
-        if part.strip()
-        for choices in PkgRelation.parse_relations(part)
-    ]
+def render(packages: PackageSet, host: DebianHost) -> dict[str, Relations]:
+    """Return the text of each package's relations, by its name and their field."""
+    rendered = {
+        name: {key: list(map(format_relation, terms)) for key, terms in fields.items()}
+        for name, fields in relations(packages, host).items()
+    }
+    if packages.devices and packages.runtime:
+        rendered[packages.host]["Depends"].append(packages.runtime)
+    return rendered
 
 
-def render(packages: PackageSet, host: Stanza, selectors: bool) -> dict[str, Relations]:
-    """package -> field -> relations."""
-
-    def exact(suffix: str) -> str:
-        return f"{packages.name(suffix)} (= {VERSION})"
-
-    extra = [f"{names.DEBIAN_BRIDGE} (>= {names.BRIDGE_VERSION})"] if packages.bridge else []
-    if not packages.devices:
-        return {packages.host: {"Depends": extra}} if extra else {}
-    code = [f"{exact(ALL)} | {exact(ANY)}"]
-    if selectors:  # in this order: apt settles the first before it looks at the others
-        code = [
-            f"{names.DEFAULT} | {names.SELECTION}",
-            *(
-                " | ".join([exact(device.suffix), *_excuses(processor)])
-                for device in packages.devices.values()
-                for processor in _chosen_by(device)
-            ),
-            f"{code[0]} | {names.SELECTION}",
-        ]
-    found = {packages.host: {"Depends": [*code, *filter(None, [packages.runtime]), *extra]}}
+def relations(packages: PackageSet, host: DebianHost) -> dict[str, Fields]:
+    """Return our relations for each package, by its name and their field."""
+    by_package = {packages.host: _host_relations(packages, host)}
     for suffix, device in packages.devices.items():
-        found[packages.name(suffix)] = _device(packages, device, host)
-    everything = found.setdefault(packages.name(ALL), {})
-    everything["Depends"] = sorted(exact(suffix) for suffix in packages.devices if suffix != ALL)
-    return found
+        by_package[packages.name(suffix)] = _device_relations(packages, device, host)
+    if packages.devices:
+        others = sorted(packages.devices.keys() - {ALL})
+        everything = by_package.setdefault(packages.name(ALL), {})
+        everything["Depends"] = _bounded(packages, others, "=", host)
+    return by_package
 
 
-def _chosen_by(device: DevicePackage) -> list[str]:
-    """The processors that bring this package. A selection itself adds the generic of each."""
-    borrowers = (name for name in device.serves if sibling_among(name, device.processors))
-    return list(dict.fromkeys([*device.processors, *device.aliases, *borrowers]))
+def _host_relations(packages: PackageSet, host: DebianHost) -> Fields:
+    depends = [
+        code_dependency(Named(packages.name(suffix), "=", host.version), processor)
+        for suffix, processor in packages.dependencies()
+    ]
+    if packages.bridge:
+        depends.append(Named(names.DEBIAN_BRIDGE, ">=", names.BRIDGE_VERSION))
+    fields = {"Depends": depends, **_taking_over(packages, host.loose_processors, host)}
+    if not packages.devices:
+        substitutes = [
+            name
+            for name in GPUS
+            if serving_processor(name, host.loose_processors) not in (None, name)
+        ]
+        fields["Breaks"] = _bounded(packages, map(_has_files, substitutes), "<", host)
+    return {key: terms for key, terms in fields.items() if terms}
 
 
-def _excuses(processor: str) -> list[str]:
-    """The packages that say that a machine does without this processor.
+def _device_relations(packages: PackageSet, device: DevicePackage, host: DebianHost) -> Fields:
+    substitutes = packages.substitutes(device.suffix)
+    provided = [ANY, *(p for p in sort_names([*device.held, *substitutes]) if p != device.suffix)]
+    fields: Fields = {
+        # With an exact version here, a leftover would hold back the package that it needs.
+        "Depends": _bounded(packages, device.needs, ">=", host),
+        "Provides": _bounded(packages, provided, "=", host),
+        # A GPU that runs this code would open the loose files that it had in an older version.
+        "Breaks": _bounded(packages, map(_has_files, substitutes), "<", host),
+        "Conflicts": [],
+        "Replaces": [],
+    }
+    if not device.loose:
+        return fields
 
-    Hosts of release 0.1 know no siblings, so a selection does not skip the siblings of its GPUs.
-    It names them instead. We can leave those out, as `_chosen_by` brings the one that is needed.
+    fields["Provides"] += _bounded(packages, map(_has_files, device.held), "=", host)
+    if device.suffix not in predictable_suffixes(device.held):
+        fields["Provides"] += _bounded(packages, map(_has_files_in_group, device.held), "=", host)
+    # The files come from the fat host. Without Conflicts, a downgrade could unpack that first,
+    # and they would then vanish with this package.
+    for key in ("Breaks", "Conflicts", "Replaces"):
+        fields[key].append(Named(packages.host, "<", host.version))
+    for key, terms in _taking_over(packages, device.held, host, device.suffix).items():
+        fields[key] += terms
+    for key, terms in _taking_over_from_former_names(packages, host).items():
+        fields[key] += terms
+    return fields
+
+
+def _has_files(processor: str) -> str:
+    """Return the suffix that a package provides if it has the processor's loose files."""
+    return f"{processor}-files"
+
+
+def _has_files_in_group(processor: str) -> str:
+    """Return the suffix that such a package also provides if the packager chose its name."""
+    return f"{processor}-group-files"
+
+
+def _bounded(
+    packages: PackageSet, suffixes: Iterable[str], sign: str, host: DebianHost
+) -> list[Term]:
+    return [Named(packages.name(suffix), sign, host.version) for suffix in suffixes]
+
+
+def _taking_over(
+    packages: PackageSet, processors: Sequence[str], host: DebianHost, own_suffix: str = ""
+) -> Fields:
+    """Let a package take the processors' loose files from whichever older package has them.
+
+    dpkg heeds Replaces only for a real name. A group whose name we cannot know must go instead.
     """
-    is_sibling = any(processor in siblings_of(name) for name in GPUS)
-    sibling = [names.sibling(processor)] if is_sibling else []
-    return [names.skip(processor), *sibling, names.DEFAULT]
-
-
-def _device(packages: PackageSet, device: DevicePackage, host: Stanza) -> Relations:
-    def each(suffixes: list[str], *operators: str) -> list[str]:
-        return [f"{packages.name(s)} ({o} {VERSION})" for s in suffixes for o in operators]
-
-    older, newer = f"{packages.host} (<< {VERSION})", f"{packages.host} (>> {VERSION})"
-    # With Replaces alone, a downgrade to the fat package can unpack it first,
-    # and the moved files then vanish with this package.
-    rivals = [older] if device.loose else []
-    # In another version, a member's files may be in any package that has or provides its name.
-    rivals += each(list(device.processors), "<<", ">>") if device.is_shared else []
-    former = [item for choices in parse(host.get("Replaces")) for item in choices if item.is_valid]
-    former = [item for item in former if device.loose and item.name != packages.host]
-    rivals += (str(_former_devices(item, host)) for item in former)
+    groups = [name for name, members in host.groups.items() if set(members) & set(processors)]
+    grouped = {member for name in groups for member in host.groups[name]}
+    known = dict.fromkeys([*predictable_suffixes(processors), *groups])
+    known.pop(own_suffix, None)
+    unknown = [_has_files_in_group(name) for name in processors if name not in grouped]
     return {
-        "Depends": each(list(device.needs), "="),
-        "Provides": each([ANY, *(name for name in device.serves if name != device.suffix)], "="),
-        "Breaks": [older, newer],
-        "Conflicts": rivals,
-        "Replaces": [*rivals, *map(str, former)],
+        "Conflicts": _bounded(packages, unknown, "<", host),
+        "Replaces": _bounded(packages, known, "<", host),
     }
 
 
-def _former_devices(replaced: Relation, host: Stanza) -> Relation:
+def _taking_over_from_former_names(packages: PackageSet, host: DebianHost) -> Fields:
     """A renamed host replaces its old name, whose device packages have our loose files too."""
-    stated = parse(f"{host.get('Breaks')}, {host.get('Conflicts')}")
-    same = (item for choices in stated for item in choices if item.name == replaced.name)
-    bound = replaced if replaced.operator else next(same, replaced)
-    return bound._replace(name=names.package(replaced.name, ANY))
+    if host.stanza is None:
+        return {}
+    broken = parse_relations(f"{host.stanza.get('Breaks')}, {host.stanza.get('Conflicts')}")
+    bounds = {relation.name: relation for relation in names_in(broken)}
+    former_hosts: list[Term] = []
+    former_devices: list[Term] = []
+    for replaced in names_in(parse_relations(host.stanza.get("Replaces"))):
+        if is_valid(replaced) and replaced.name != packages.host:
+            bound = replaced if replaced.sign else bounds.get(replaced.name, replaced)
+            former_hosts.append(replaced)
+            former_devices.append(bound._replace(name=names.package(replaced.plain_name, ANY)))
+    return {"Conflicts": former_devices, "Replaces": [*former_devices, *former_hosts]}
+
+
+def processors_of_files(paths: Iterable[str], any_name: bool) -> tuple[str, ...]:
+    """Return the processors that a known library's loose files among `paths` are for.
+
+    With `any_name`, every path that names a processor counts, since a packager's pattern or an
+    earlier release may have moved it.
+    """
+    rules = LooseRules()
+    owners = {rules.owner(path) or (any_name and named_in(path)) or "" for path in paths} - {""}
+    families = set(filter(is_family, owners))
+    members = [name for name in GPUS if any(in_family(name, family) for family in families)]
+    return sort_names([*members, *(owners - families)])

@@ -8,7 +8,6 @@ from typing import Callable
 
 from kpack_pkg.device_code.loose_files import folders_above, gpu_folders
 from kpack_pkg.fs.atomic import write_text
-from kpack_pkg.gpu.targets import sort_names
 from kpack_pkg.package_files.manifest import ENDING, FOLDER, SCHEMA, Share
 from kpack_pkg.package_files.package import content_of
 from kpack_pkg.subpackages.package_set import PackageSet
@@ -48,7 +47,7 @@ def write_manifest(packages: PackageSet, tree: str, tree_of: Callable[[str], str
 
     shares = {
         suffix: Share(
-            processors=sort_names([*device.processors, *device.aliases]),
+            processors=device.held,
             needs=sorted(device.needs),
             files={path: content(suffix, path) for path in device.loose},
         )._asdict()

@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Callable, NamedTuple
 
 from kpack_pkg.base.errors import KpackError, shown
+from kpack_pkg.device_code.loose_files import is_optional
 from kpack_pkg.device_code.per_processor import Device
-from kpack_pkg.gpu.groups import ALL, Grouping
-from kpack_pkg.gpu.table import GENERIC_OF, GPUS, chip_of, sibling_among
+from kpack_pkg.gpu.choice import chip_names, needed_processors, own_processors, possible_processors
+from kpack_pkg.gpu.groups import ALL, Grouping, in_family
+from kpack_pkg.gpu.table import GPUS, chip_of, members
 from kpack_pkg.gpu.targets import sort_names
 from kpack_pkg.package_files import names
 
-Relations = dict[str, list[str]]  # field -> relations
+Relations = dict[str, list[str]]  # field -> the relations to write there
 
 
 class DevicePackage(NamedTuple):
     suffix: str
     processors: Mapping[str, str]  # whose files it holds -> a file to name in messages
-    archives: Sequence[str]
-    loose: Sequence[str]
-    needs: Mapping[str, str]  # the suffix of a package with more of its files -> one such file
-    aliases: Mapping[str, str]  # a processor with no package -> its link to a file here
-    serves: Sequence[str]  # every processor for which this is the package to install
+    archives: Sequence[str] = ()
+    loose: Sequence[str] = ()
+    needs: Mapping[str, str] = {}  # the suffix of a package with more of its files -> one such file
+    aliases: Mapping[str, str] = {}  # a processor with no package -> its link to a file here
     debug_archives: Sequence[str] = ()  # for its debug package
     borrows: Sequence[str] = ()  # those of `needs` that it has only as a sibling's fallback
 
     @property
-    def is_shared(self) -> bool:
-        """Whether it is named for something other than one processor."""
-        return list(self.processors) != [self.suffix]
+    def held(self) -> tuple[str, ...]:
+        """The processors that have a file or a link here."""
+        return sort_names([*self.processors, *self.aliases])
 
 
 class PackageSet(NamedTuple):
@@ -46,7 +48,7 @@ class PackageSet(NamedTuple):
 
     @property
     def suffixes(self) -> list[str]:
-        """Of every package but the host."""
+        """The suffix of every package but the host."""
         return list(dict.fromkeys([ALL, *self.devices])) if self.devices else []
 
     @property
@@ -57,63 +59,116 @@ class PackageSet(NamedTuple):
     def loose(self) -> list[str]:
         return [path for device in self.devices.values() for path in device.loose]
 
+    @property
+    def holders(self) -> dict[str, str]:
+        """Map each processor that has files to the suffix of their package."""
+        return {name: suffix for suffix, device in self.devices.items() for name in device.held}
 
-def promised_packages(
-    host: str, processors: Sequence[str], grouping: Grouping, with_generic: bool
-) -> PackageSet:
-    """The set as far as a list of processors tells, for a spec that is read before the build."""
+    def substitutes(self, suffix: str) -> list[str]:
+        """List the processors that have no files of their own, and run this package's code."""
+        holders = self.holders
+        served = []
+        for processor in GPUS:
+            needed = needed_processors(processor, holders)
+            if processor not in holders and needed and holders[needed[0]] == suffix:
+                served.append(processor)
+        return served
 
-    def device(name: str) -> Device:
-        others = [chip_of(name), *([GENERIC_OF.get(name, "")] if with_generic else [])]
-        needs = {other: "" for other in others if other != name and other in processors}
-        return Device(name, needs=needs)
+    def dependencies(self) -> list[tuple[str, str]]:
+        """List each suffix with a processor for whose sake the host depends on that package.
 
-    devices = {name: device(name) for name in processors}
-    return PackageSet(host, device_packages(devices, grouping, {}))
+        For a host that is built for gfx1010, gfx1100 and gfx11-generic, these are:
 
+            gfx1010        for gfx1010, and for gfx1011 to gfx1013, which have no code of their own
+            gfx1100        for gfx1100
+            gfx11-generic  for gfx11-generic
 
-def device_packages(
-    devices: Mapping[str, Device], grouping: Grouping, generics: Mapping[str, str]
-) -> dict[str, DevicePackage]:
-    members: dict[str, list[Device]] = {}
-    for processor, device in devices.items():
-        members.setdefault(grouping.suffix(processor), []).append(device)
-    stand_ins = _stand_ins(devices, {**GENERIC_OF, **generics})
-    packages = {}
-    for suffix, own in members.items():
-        processors = {device.processor: device.first_user for device in own}
-        needs = {grouping.suffix(name): why for device in own for name, why in device.needs.items()}
-        aliases = {name: link for device in own for name, link in device.aliases.items()}
-        fallbacks = {
-            grouping.suffix(name): why for item in own for name, why in item.borrows.items()
+        gfx1101 needs no entry, as a selection never skips the generic of a chosen GPU.
+        """
+        holders = self.holders
+        with_kernel_files = {
+            suffix
+            for suffix, device in self.devices.items()
+            if not all(map(is_optional, device.loose))
         }
-        others = (name for name, stand_in in stand_ins.items() if stand_in in processors)
+        pairs: list[tuple[str, str]] = []
+        for processor in sort_names({*holders, *GPUS}):
+            its_own = own_processors(processor, holders)
+            siblings = [p for p in possible_processors(processor, holders) if p not in its_own]
+            unskipped = {holders[name] for name in its_own}
+            if processor in holders:
+                first = [holders[processor]]
+            elif not its_own:
+                first = [holders[name] for name in siblings[:1]]
+            elif unskipped.isdisjoint(with_kernel_files):  # generic code, but a sibling's files
+                first = [holders[p] for p in siblings if holders[p] in with_kernel_files][:1]
+            else:
+                first = []
+            more = [suffix for suffix in self.with_needs(first) if suffix not in unskipped]
+            pairs += ((suffix, processor) for suffix in dict.fromkeys([*first, *more]))
+        return pairs
+
+    def with_needs(self, suffixes: Iterable[str]) -> list[str]:
+        """Return these suffixes, and those of all the packages whose files they need too."""
+        reached: list[str] = []
+        queue = deque(suffixes)
+        while queue:
+            suffix = queue.popleft()
+            if suffix not in reached:
+                reached.append(suffix)
+                queue.extend(sorted(self.devices[suffix].needs))
+        return reached
+
+
+def predictable_suffixes(processors: Collection[str]) -> list[str]:
+    """List the packages that can have these processors' files, but for groups with own names.
+
+    For gfx1100 those are gfx1100, gfx110x, gfx11xx and gfx-all.
+    """
+    chips = sort_names(name for processor in processors for name in chip_names(processor))
+    families: list[str] = []
+    for processor in chips:
+        member = chip_of(next(iter(members(processor)), processor))
+        families += (f for f in (f"{member[:-1]}x", f"{member[:-2]}xx") if in_family(processor, f))
+    return list(dict.fromkeys([*chips, *families, ALL])) if chips else []
+
+
+def promised_packages(host: str, processors: Sequence[str], grouping: Grouping) -> PackageSet:
+    """Return the set as far as a list of processors tells, for a spec that is not built yet."""
+    devices = {}
+    for name in processors:
+        chip = chip_of(name)
+        devices[name] = Device(name, needs={chip: ""} if chip in processors else {})
+    return PackageSet(host, device_packages(devices, grouping))
+
+
+def device_packages(devices: Mapping[str, Device], grouping: Grouping) -> dict[str, DevicePackage]:
+    """Gather the processors' files into packages, and return those by suffix."""
+    by_suffix: dict[str, list[Device]] = {}
+    for processor, device in devices.items():
+        by_suffix.setdefault(grouping.suffix(processor), []).append(device)
+    packages = {}
+    for suffix, group in by_suffix.items():
+        needs: dict[str, str] = {}
+        borrows: dict[str, str] = {}
+        aliases: dict[str, str] = {}
+        for member in group:
+            needs.update({grouping.suffix(name): path for name, path in member.needs.items()})
+            borrows.update({grouping.suffix(name): path for name, path in member.borrows.items()})
+            aliases.update(member.aliases)
+        needs.pop(suffix, None)
+        borrows.pop(suffix, None)
         packages[suffix] = DevicePackage(
             suffix=suffix,
-            processors=processors,
-            debug_archives=[device.debug_archive for device in own if device.debug_archive],
-            archives=[device.archive for device in own if device.archive],
-            loose=sorted(path for device in own for path in device.loose),
-            needs={other: why for other, why in {**fallbacks, **needs}.items() if other != suffix},
+            processors={member.processor: member.first_user for member in group},
+            archives=[member.archive for member in group if member.archive],
+            loose=sorted(path for member in group for path in member.loose),
+            needs={**borrows, **needs},
             aliases=aliases,
-            serves=sort_names([*processors, *aliases, *others]),
-            borrows=sorted(fallbacks.keys() - needs.keys() - {suffix}),
+            debug_archives=[member.debug_archive for member in group if member.debug_archive],
+            borrows=sorted(borrows.keys() - needs.keys()),
         )
     return packages
-
-
-def _stand_ins(devices: Mapping[str, Device], generic_of: Mapping[str, str]) -> dict[str, str]:
-    """A processor with no device -> the one whose device serves it: its generic, or a sibling."""
-    found = {name: generic for name, generic in generic_of.items() if generic in devices}
-    aliases = {name for device in devices.values() for name in device.aliases}
-    for name in GPUS.keys() - aliases:
-        if sibling := sibling_among(name, devices):
-            generic = devices.get(found.get(name, ""))
-            # If only the sibling has loose files, and it needs the generic code, it brings both.
-            has_both = generic and not generic.loose and generic.processor in devices[sibling].needs
-            if generic is None or (has_both and devices[sibling].loose):
-                found[name] = sibling
-    return {name: stand_in for name, stand_in in found.items() if name not in devices}
 
 
 class Declared(NamedTuple):
@@ -127,30 +182,29 @@ class Declared(NamedTuple):
 
 
 def check_declared(
-    found: PackageSet, declared: Declared, may_be_empty: Callable[[str], bool] = lambda _: False
+    packages: PackageSet,
+    declared: Declared,
+    may_be_empty: Callable[[str], bool] = lambda _: False,
 ) -> list[str]:
     """Raise unless the code and the declared packages match. Return those that get no code."""
-    for suffix in sorted(found.suffixes, key=lambda suffix: suffix == ALL):
-        device = found.devices.get(suffix) or next(iter(found.devices.values()))
-        for processor, user in device.processors.items():
+    # H-gfx-all comes last, because a processor's package makes the clearer message.
+    for suffix in sorted(packages.suffixes, key=lambda suffix: suffix == ALL):
+        device = packages.devices.get(suffix) or next(iter(packages.devices.values()))
+        for processor, path in device.processors.items():
             is_listed = declared.processors is None or processor in declared.processors
             if suffix not in declared.suffixes or not (is_listed or suffix == ALL):
-                name = found.name(processor if suffix in declared.suffixes else suffix)
+                name = packages.name(processor if suffix in declared.suffixes else suffix)
                 raise KpackError(
-                    f"{shown(user)} has code for {processor}, but {declared.where} declares "
-                    f"no {name}; {declared.to_add(found.processors)}"
+                    f"{shown(path)} has code for {processor}, but {declared.where} declares "
+                    f"no {name}; {declared.to_add(packages.processors)}"
                 )
-    # H-gfx-all comes last: a processor's package makes the clearer message.
-    empty = sorted(set(declared.suffixes) - set(found.suffixes), key=_all_last)
-    idle = [name for name in declared.processors or () if name not in found.processors]
-    for suffix in (*idle, *empty):
+    unused = set(declared.suffixes) - set(packages.suffixes)
+    empty = sorted(unused, key=lambda suffix: (suffix == ALL, suffix))
+    without_code = [name for name in declared.processors or () if name not in packages.holders]
+    for suffix in (*without_code, *empty):
         if not may_be_empty(suffix):
             raise KpackError(
-                f"{declared.where} declares {found.name(suffix)}, but {found.host} has no code "
-                f"for it, so it would ship empty; {declared.to_drop(suffix)}"
+                f"{declared.where} declares {packages.name(suffix)}, but {packages.host} has no "
+                f"code for it, so it would ship empty; {declared.to_drop(suffix)}"
             )
     return empty
-
-
-def _all_last(suffix: str) -> tuple[bool, str]:
-    return suffix == ALL, suffix

@@ -41,7 +41,7 @@ def plan_host(request: Request, log: WarningLog, bridge_package: str | None) -> 
     ]
     packages = PackageSet(
         request.name,
-        devices=device_packages(plan.devices, request.grouping, request.generics),
+        devices=device_packages(plan.devices, request.grouping),
         runtime=request.settings.runtime_relation,
         bridge=plan.uses_bridge,
         left_alone=left_alone,

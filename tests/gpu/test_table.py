@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from kpack_pkg.base.errors import UsageError
 from kpack_pkg.formats.amdgpu_target import payload_target
 from kpack_pkg.gpu.groups import Grouping, doubts_about_groups, parse_generics, parse_groups
-from kpack_pkg.gpu.table import GENERIC_OF, SELECTABLE
+from kpack_pkg.gpu.table import GENERIC_OF, IN_ROCM
 from tests.support import forge, oracle
 from tests.support.tools import ROOT, run
 
@@ -20,7 +20,7 @@ def test_the_generics_are_llvms():
 
 def test_the_elf_flags_are_clangs(build):
     said = run("clang", "--target=amdgcn-amd-amdhsa", "-nogpulib", "--print-supported-cpus").output
-    names = sorted(set(re.findall(r"gfx[\w-]+", said)) & set(SELECTABLE))
+    names = sorted(set(re.findall(r"gfx[\w-]+", said)) & set(IN_ROCM))
     assert len(names) > 35
     code = oracle.fat_code(build.link([build.unit("one", names, "-DBALLAST=16")], "lib"))[0]
     assert [str(payload_target(code[name])) for name in names] == names

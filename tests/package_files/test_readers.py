@@ -6,10 +6,10 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kpack_pkg.install_check.dnf_model import DnfModel
 
 from kpack_pkg import KpackError
 from kpack_pkg.fs.region import open_region
-from kpack_pkg.install_check.dnf_model import DnfModel
 from kpack_pkg.package_files.manifest import read_manifest
 from kpack_pkg.package_files.relations import Compound, Named
 from kpack_pkg.package_files.rpm.header import MAIN_REGION, Kind, Value, header_bytes, read_header

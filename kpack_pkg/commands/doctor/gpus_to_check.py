@@ -75,8 +75,8 @@ class GpusToCheck:
         others = [gpu for gpu in self._visible if gpu.node not in to_hide]
         if unserved and others:
             yield (
-                f"if you do not use the {' or the '.join(sorted(unserved))}, hide it from programs, "
-                f"which may else fail on every GPU: {topology.advise_showing_only(others)}"
+                f"if you do not use the {' or the '.join(sorted(unserved))}, hide it from "
+                f"programs, which may else fail on every GPU: {topology.advise_showing_only(others)}"
             )
 
     def _for_runtime(self, runtime: topology.Runtime, library: str) -> list[CheckedGpu]:

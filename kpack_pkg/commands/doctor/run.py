@@ -48,7 +48,7 @@ class _Place(NamedTuple):
 
 
 def check_up(paths: Sequence[str], named_gpus: Sequence[Target], reporter: Reporter) -> Checkup:
-    """Examine `paths`, or else what is installed, for the GPUs named, or else for this machine's."""
+    """Examine `paths`, or else what is installed, for the named GPUs or this machine's."""
     gpus = GpusToCheck(named_gpus, reporter)
     with opened(paths, everything=True) as inputs:
         places = list(dict.fromkeys(_find_places(inputs.paths or ["/"])))
@@ -94,7 +94,7 @@ def _find_places(paths: Sequence[str]) -> Iterator[_Place]:
 
 
 def _list_files(place: _Place) -> Iterator[str]:
-    """List the files and links. Pass over what cannot be read: not all of a machine is its user's."""
+    """List the files and links. Pass over what this user may not read."""
     top = os.path.join(place.root, place.path)
     if os.path.isfile(top):
         yield place.path

@@ -103,33 +103,13 @@ def _size(original: Original, paths: Sequence[str]) -> int:
 def _relations(original: Original, split: PackageSet) -> dict[str, Relations]:
     """Return the relations that a build would give each package, by its name."""
     if isinstance(original, OriginalRpm):
-        host = rpm.RpmHost(original.name, original.new_version, original.isa)
-        relations = {original.name: rpm.relations(host, split)}
-        for suffix in split.suffixes:
-            relations[split.name(suffix)] = rpm.subpackage_relations(host, split, suffix)
-        for suffix in split.devices:
-            device = relations[split.name(suffix)]
-            device["Requires"][0] = f"{original.name}{host.isa} >= {original.version}"
-            any_device = f"{split.name('gfx-any')}{host.isa}"
-            device["Provides"].append(f"{any_device} = {host.version}")
-            relations[original.name]["Conflicts"] = [
-                f"{any_device} {s} {host.version}" for s in "<>"
-            ]
-        return relations
+        return rpm.render(split, rpm.RpmHost(original.new_version, original.isa))
 
     from kpack_pkg.subpackages import debian  # RPM systems lack python-debian
 
-    rendered = debian.render(split, cast("OriginalDeb", original).stanza, split.bridge)
-    for suffix in split.devices:
-        rendered[split.name(suffix)]["Breaks"] = [f"{original.name} (<< {original.version})"]
-        rendered[split.name(suffix)]["Conflicts"].append(f"{original.name} (>> {debian.VERSION})")
-    return {
-        name: {
-            field: [text.replace(debian.VERSION, original.new_version) for text in texts]
-            for field, texts in fields.items()
-        }
-        for name, fields in rendered.items()
-    }
+    staying = debian.processors_of_files(original.paths, any_name=False) if split.devices else ()
+    stanza = cast("OriginalDeb", original).stanza
+    return debian.render(split, debian.DebianHost(original.new_version, stanza, staying))
 
 
 def _earlier_device_rpms(original: Original, processors: Sequence[str]) -> list[str]:

@@ -10,6 +10,7 @@ from kpack_pkg.base.errors import Cures, KpackError, UsageError, blame
 from kpack_pkg.base.reporter import Reporter, WarningLog
 from kpack_pkg.fs.file_filter import FileFilter, pieces
 from kpack_pkg.fs.transaction import session
+from kpack_pkg.fs.tree import list_tree
 from kpack_pkg.gpu.groups import ALL, Grouping, merge_groups, parse_groups
 from kpack_pkg.package_build.debhelper import dbgsym, stanzas, workspace
 from kpack_pkg.package_build.debhelper.staging import PlannedHost, stage_host
@@ -63,9 +64,7 @@ def split_packages(
             own, log = declared.get(name, {}), WarningLog(reporter, f"{name}: ")
             is_undeclared = bool(declared) and not own
             if is_off or _stays_fat(build, settings[name], name, is_undeclared, reporter):
-                unwanted = [names.package(name, suffix) for suffix in own]
-                record = Record(PackageSet(name), build.trees[name], True, left_out=unwanted)
-                hosts.append(PlannedHost(record))
+                hosts.append(_plan_fat_host(build, settings[name], name, own, is_off))
                 continue
             with blame(name):
                 request = _request(build, settings[name], name, own)
@@ -159,17 +158,44 @@ def _stays_fat(
     return True
 
 
+def _plan_fat_host(
+    build: Build, settings: Settings, host: str, own: Own, is_nokpack: bool
+) -> PlannedHost:
+    """Plan a package that stays fat. An earlier version may have given its loose files away."""
+    tree = build.trees[host]
+    facts = debian.DebianHost(
+        loose_processors=debian.processors_of_files(_paths_in(tree), any_name=is_nokpack),
+        groups={**parse_groups(settings.group), **stanzas.groups_of(own)},
+    )
+    is_udeb = stanzas.is_udeb(build.control.packages[host])
+    relations = {} if is_udeb else debian.render(PackageSet(host), facts)
+    unwanted = [names.package(host, suffix) for suffix in own]
+    return PlannedHost(Record(PackageSet(host), tree, True, relations=relations, left_out=unwanted))
+
+
+def _paths_in(tree: str) -> list[str]:
+    if not os.path.isdir(tree):
+        return []
+    listing = list_tree(tree)
+    return [*listing.files, *listing.symlinks]
+
+
 def _approve(build: Build, own: Own, plan: HostPlan) -> PlannedHost:
     job, packages = plan.job, plan.packages
-    host, settings = packages.host, job.request.settings
+    host = packages.host
     left_out = []
     if own:
         left_out = _check_declared(build, packages, own, job)
     elif taken := set(map(packages.name, packages.suffixes)) & build.control.packages.keys():
         raise KpackError(f"{CONTROL} has a package {min(taken)} of its own; rename the group")
-    selectors = packages.bridge if settings.selectors is None else settings.selectors
-    rendered = debian.render(packages, build.control.packages[host], selectors)
-    _check_substvars(build, rendered, packages.name(ALL), job)
+    moving = set(packages.loose)
+    staying = (path for path in _paths_in(build.trees[host]) if path not in moving)
+    facts = debian.DebianHost(
+        stanza=build.control.packages[host],
+        loose_processors=debian.processors_of_files(staying, any_name=bool(packages.devices)),
+    )
+    rendered = debian.render(packages, facts)
+    _check_substvars(build, rendered, job)
     record = Record(packages, build.trees[host], bool(own), relations=rendered, left_out=left_out)
     return PlannedHost(record, job, plan.bridge_library)
 
@@ -203,23 +229,21 @@ def _check_declared(build: Build, packages: PackageSet, own: Own, job: Job) -> l
     return empty
 
 
-def _check_substvars(
-    build: Build, rendered: Mapping[str, Relations], everything: str, job: Job
-) -> None:
-    if build.compat >= 14:  # which applies them whether they are named or not
+def _check_substvars(build: Build, rendered: Mapping[str, Relations], job: Job) -> None:
+    """Refuse a stanza that lacks a substvar. Below compat 14, its relations would be dropped."""
+    if build.compat >= 14:
         return
     packages = build.control.packages
     for name in filter(packages.__contains__, rendered):
-        # dh_kpack_builddeb gives H-gfx-all the further fields that it needs to hold code.
-        fields = stanzas.fields_of(ALL) if name == everything else rendered[name]
-        for key in stanzas.missing_substvars(packages[name], filter(rendered[name].get, fields)):
+        fields = [key for key, relations in rendered[name].items() if relations]
+        for key in stanzas.missing_substvars(packages[name], fields):
             cure = f"add ${{misc:{key}}} to its {key} field in {CONTROL}"
-            if key not in stanzas.ESSENTIAL_FIELDS:
-                job.log.warn(
-                    f"{name} could lose its files in a downgrade to the fat package; {cure}"
+            if key == "Depends":
+                raise KpackError(
+                    f"{name} would ship without the {key} that the split needs; {cure}"
                 )
-                continue
-            raise KpackError(f"{name} would ship without the {key} that the split needs; {cure}")
+            if not build.in_sequence:  # else dh_kpack_gencontrol adds them
+                job.log.warn(f"{name} lacks the {key} that lets loose files move to it; {cure}")
 
 
 def _warn_of_idle_patterns(jobs: list[Job], reporter: Reporter) -> None:

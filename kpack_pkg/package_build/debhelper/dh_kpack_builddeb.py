@@ -15,7 +15,6 @@ from kpack_pkg.base.reporter import Reporter
 from kpack_pkg.fs.atomic import write_text
 from kpack_pkg.fs.region import open_region
 from kpack_pkg.fs.tree import list_tree
-from kpack_pkg.gpu.groups import ALL
 from kpack_pkg.package_build.debhelper import (
     compression,
     dbgsym,
@@ -24,17 +23,12 @@ from kpack_pkg.package_build.debhelper import (
     substvars,
     workspace,
 )
+from kpack_pkg.package_build.debhelper.dh_kpack_gencontrol import built_control, complete_control
 from kpack_pkg.package_build.debhelper.workspace import Build
 from kpack_pkg.package_build.record import Record
-from kpack_pkg.package_files.deb.control import Control, Stanza
-from kpack_pkg.subpackages.debian import VERSION
+from kpack_pkg.package_files.deb.control import Control
 
 _FILES = "debian/files"
-
-
-def built_control(tree: str) -> Stanza | None:
-    path = f"{tree}/DEBIAN/control"
-    return Control.read(path).stanzas[0] if os.path.exists(path) else None
 
 
 def listed_files() -> list[tuple[str, str, str]]:
@@ -93,7 +87,7 @@ def _is_undeclared(path: str) -> bool:
 def build_packages(
     build: Build, jobs: int, reporter: Reporter, packager_options: Sequence[str] = ()
 ) -> None:
-    """Make undeclared packages as dbgsym ones are made, and declared ones again if they must.
+    """Make the undeclared packages, as dbgsym ones are made.
 
     `packager_options` are for dpkg-deb, and take the place of our choice of compression.
     """
@@ -112,7 +106,9 @@ def _prepared(build: Build, record: Record) -> Iterator[tuple[str, str]]:
     for suffix in record.packages.suffixes:
         if not record.declared:
             _assemble(build, record, suffix)
-        if _complete_control(record, suffix) or not record.declared:
+            complete_control(
+                record, record.packages.name(suffix), workspace.root_of(record, suffix)
+            )
             yield workspace.root_of(record, suffix), build.destdir
         device = record.packages.devices.get(suffix)
         if device and device.debug_archives and not record.declared:
@@ -166,25 +162,6 @@ def _generate_control(record: Record, name: str, root: str, options: list[str]) 
         options = [*options, f"-v{host.get('Version')}"]
     places = f"-c{stem}.control", f"-T{stem}.substvars", f"-P{root}"
     programs.output("dpkg-gencontrol", f"-p{name}", *places, *options)
-
-
-def _complete_control(record: Record, suffix: str) -> bool:
-    """Add the fields that its stanza does not name, and say whether there were any."""
-    path, host = f"{workspace.root_of(record, suffix)}/DEBIAN/control", built_control(record.tree)
-    if host is None or not os.path.exists(path):
-        return False
-    control = Control.read(path)
-    (built,) = control.stanzas
-    # H-gfx-all is declared as a metapackage, but holds code when that has no other package.
-    extra = record.relations[record.packages.name(ALL)] if suffix == ALL else {}
-    wanted = {key: ", ".join(items) for key, items in extra.items() if key != "Depends"}
-    wanted.update((key, host.get(key)) for key in stanzas.SOURCE_FIELDS)
-    missing = {key: value for key, value in wanted.items() if value and not built.get(key)}
-    for key, value in missing.items():
-        built.set(key, value.replace(VERSION, host.get("Version")))
-    if missing:
-        write_text(path, str(control), 0o644)
-    return bool(missing)
 
 
 def _md5_line(root: str, path: str) -> str:

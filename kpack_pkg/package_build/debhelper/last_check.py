@@ -9,14 +9,14 @@ from kpack_pkg.base.errors import KpackError
 from kpack_pkg.base.reporter import Reporter
 from kpack_pkg.install_check.check import check_set
 from kpack_pkg.package_build.compare_with_record import Built
-from kpack_pkg.package_build.debhelper import dbgsym, stanzas, workspace
-from kpack_pkg.package_build.debhelper.dh_kpack_builddeb import built_control, listed_files
+from kpack_pkg.package_build.debhelper import dbgsym, workspace
+from kpack_pkg.package_build.debhelper.dh_kpack_builddeb import listed_files
+from kpack_pkg.package_build.debhelper.dh_kpack_gencontrol import built_control
 from kpack_pkg.package_build.debhelper.workspace import HOST, Build
 from kpack_pkg.package_build.record import Record
-from kpack_pkg.package_files.deb.control import CONTROL, Stanza
+from kpack_pkg.package_files.deb.control import Stanza
 from kpack_pkg.package_files.deb.read import package_in
 from kpack_pkg.package_files.package import Package
-from kpack_pkg.subpackages.debian import VERSION
 
 _CURES = {
     "unbuilt": "do not leave it out with -N or -p",
@@ -70,19 +70,16 @@ def _faults(
         yield from built.misplaced(record.packages)
         yield from built.lost(record.packages, reporter)
         if record.host in controls:
-            yield from _dropped_relations(record, controls)
+            yield from _other_versions(record, controls)
     left_alone = [path for record in records for path in record.packages.left_alone]
     yield from check_set(packages, Reporter(), left_alone=left_alone).findings
 
 
-def _dropped_relations(record: Record, controls: dict[str, Stanza]) -> Iterator[str]:
+def _other_versions(record: Record, controls: dict[str, Stanza]) -> Iterator[str]:
     version = controls[record.host].get("Version")
-    for name, relations in record.relations.items():
-        for key in stanzas.ESSENTIAL_FIELDS:
-            for item in relations.get(key, ()):
-                wanted = item.replace(VERSION, version)
-                if VERSION in item and wanted not in controls[name].get(key):
-                    yield (
-                        f"{name} was built without '{key}: {wanted}'; name ${{misc:{key}}} in "
-                        f"{CONTROL}, and give a host and its device packages one version"
-                    )
+    for name in map(record.packages.name, record.packages.suffixes):
+        if name in controls and controls[name].get("Version") != version:
+            yield (
+                f"{name} was built as version {controls[name].get('Version')}, and {record.host} "
+                f"as {version}; give a host and its device packages one version"
+            )

@@ -12,8 +12,9 @@ from kpack_pkg.base.errors import FormatError, KpackError, UsageError, blame
 from kpack_pkg.base.lists import split_list
 from kpack_pkg.fs.region import open_region
 from kpack_pkg.package_files.deb.control import Control
+from kpack_pkg.package_files.deb.relations import is_valid, parse_relations
+from kpack_pkg.package_files.relations import names_in
 from kpack_pkg.settings import SWITCH_WORDS, FrontEnd, Settings, is_list, option_name, rows_of
-from kpack_pkg.subpackages.debian import parse
 
 _LINE = re.compile(r"\s*(?:--)?([A-Za-z][\w -]*?)\s*[:=]\s*(.*)")
 _COMMENT = re.compile(r"""^((?:"[^"]*"|'[^']*'|.)*?)(?:(?:^|\s)#.*)?$""")
@@ -44,8 +45,8 @@ def with_words(settings: Settings, words: Iterable[tuple[str, str]], spelling: s
 
 def _relation(text: str) -> str:
     relation = " ".join(text.split()).strip(", ")
-    found = [item for choices in parse(relation) for item in choices]
-    is_relation = found and all(item.is_valid and item.name not in SWITCH_WORDS for item in found)
+    found = list(names_in(parse_relations(relation)))
+    is_relation = found and all(is_valid(item) and item.name not in SWITCH_WORDS for item in found)
     if relation.lower() != "none" and not is_relation:
         raise UsageError(f"{text!r} is neither a relation such as 'libfoo1 (>= 7)' nor 'none'")
     return relation

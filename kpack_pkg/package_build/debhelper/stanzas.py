@@ -14,7 +14,6 @@ from kpack_pkg.package_files.deb.control import Control, Stanza
 
 OWNER_FIELD, MEMBERS_FIELD = "X-Kpack-Host", "X-Kpack-Processors"
 DEVICE_FIELDS = ("Depends", "Provides", "Breaks", "Conflicts", "Replaces")
-ESSENTIAL_FIELDS = ("Depends", "Provides", "Breaks", "Replaces")
 SOURCE_FIELDS = ("Built-Using", "Static-Built-Using")
 _INHERITED = ("Architecture", "Multi-Arch", "Build-Profiles")
 _NOKPACK = re.compile(r"!((?:pkg\.[a-z0-9.+-]+\.)?nokpack)\b")

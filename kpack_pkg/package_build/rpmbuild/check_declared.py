@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from kpack_pkg.base.errors import KpackError, shown
 from kpack_pkg.base.reporter import Reporter
+from kpack_pkg.gpu.choice import own_processors
 from kpack_pkg.gpu.groups import ALL
-from kpack_pkg.gpu.table import GENERIC_OF
+from kpack_pkg.gpu.table import GPUS
 from kpack_pkg.gpu.targets import sort_names
 from kpack_pkg.package_build.rpmbuild.kpack_packages import promised
 from kpack_pkg.package_build.rpmbuild.spec import Declaration, Spec
 from kpack_pkg.package_files import names
-from kpack_pkg.subpackages.package_set import Declared, PackageSet, check_declared
+from kpack_pkg.subpackages.package_set import Declared, DevicePackage, PackageSet, check_declared
 
 
 def approve(spec: Spec, found: PackageSet, reporter: Reporter) -> Declaration | None:
@@ -68,27 +69,43 @@ def _require_generating(spec: Spec, found: PackageSet) -> None:
 
 
 def _check_needs(spec: Spec, found: PackageSet, expected: PackageSet, reporter: Reporter) -> None:
-    """The subpackages' relations were fixed before we knew which files each GPU needs."""
+    """Raise unless the relations, which were fixed before the build, bring each GPU its files."""
     for suffix, device in found.devices.items():
-        own = list(device.processors)
-        for other, why in device.needs.items():
-            if suffix == ALL or other in expected.devices[suffix].needs:  # ALL requires them all
+        if suffix == ALL:  # it requires all other packages
+            _refuse_unknown_processors(device)
+            continue
+        for other, path in device.needs.items():
+            if other in expected.devices[suffix].needs:
                 continue
-            others = list(found.devices[other].processors)
-            lack = f"{found.name(suffix)} also needs {shown(why)}, which is in {found.name(other)}"
+            others = found.devices[other].held
+            lack = f"{found.name(suffix)} also needs {shown(path)}, which is in {found.name(other)}"
             if other in device.borrows:  # few runtimes would use it, so the build may go on
                 reporter.warn(
                     f"{lack}, to run a sibling's code; put both in one group to ensure it"
                 )
-                continue
-            if other == ALL:
+            elif other == ALL:
                 raise KpackError(f"{lack}; add {';'.join(others)} to %kpack_arches")
-            if any(GENERIC_OF.get(name) in others for name in own):
-                raise KpackError(f"{lack}; write %kpack_packages{spec.option} -g, to require that")
-            group = ",".join(sort_names([*own, *others]))
-            raise KpackError(f"{lack}; put both in one package: %global kpack_groups NAME={group}")
+            elif not any(own_processors(name, others) for name in device.held):
+                # A selection never skips a chosen GPU's generic, so only other needs get here.
+                raise KpackError(f"{lack}; {_grouping_cure([*device.held, *others])}")
         for processor, link in device.aliases.items():
-            reporter.warn(
-                f"{shown(link)} is in {found.name(suffix)}, so users of {processor} must select "
-                f"{own[0]} too, if they select any processor that {spec.host} has a package for"
+            if (suffix, processor) not in expected.dependencies():
+                raise KpackError(
+                    f"{shown(link)} is in {found.name(suffix)}, which a machine that selects "
+                    f"{processor} would not get; add {processor} to %kpack_arches, and "
+                    + _grouping_cure([*device.processors, processor])
+                )
+
+
+def _refuse_unknown_processors(undeclared: DevicePackage) -> None:
+    """A host brings H-gfx-all for each undeclared processor, but only for those that we know."""
+    for processor in undeclared.held:
+        if processor not in GPUS:
+            raise KpackError(
+                f"{processor} is newer than this tool, so a machine that selects it would not get "
+                f"its code; add {processor} to %kpack_arches"
             )
+
+
+def _grouping_cure(processors: list[str]) -> str:
+    return f"put both in one package: %global kpack_groups NAME={','.join(sort_names(processors))}"

@@ -60,11 +60,11 @@ def offload_host(spec: Spec, settings: Settings, first: bool, reporter: Reporter
                 job.log.warn(message)
             declared = approve(spec, packages, job.log)
         if declared is None:
-            relations = rpm.relations(spec.rpm_host, packages)
+            relations = rpm.render(packages, spec.rpm_host(None))[spec.host]
             _generate(transaction, spec, packages, relations, job)
         else:
             promised = kpack_packages.promised(spec, declared)._replace(bridge=False)
-            relations = rpm.relations(spec.rpm_host, promised, declared.takes_undeclared)
+            relations = rpm.render(promised, spec.rpm_host(declared))[spec.host]
         former_call = next((record for record in earlier if record.host == spec.host), None)
         record = Record(
             packages,
@@ -186,7 +186,7 @@ def _generate(
 ) -> None:
     """Write a spec part, and what the dependency generators are to print."""
     if packages.devices:
-        lines = kpack_packages.subpackages(spec, packages, generated=True)
+        lines = kpack_packages.subpackages(spec, packages, declared=None)
         part = f"{spec.macros['specpartsdir']}/kpack-{spec.host}.specpart"
         transaction.write(os.path.realpath(part), "".join(f"{line}\n" for line in lines))
     survey = job.plan.survey

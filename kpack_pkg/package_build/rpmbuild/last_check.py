@@ -14,8 +14,7 @@ from kpack_pkg.package_build.compare_with_record import Built
 from kpack_pkg.package_build.record import Record
 from kpack_pkg.package_build.rpmbuild.spec import Spec
 from kpack_pkg.package_files.package import Package
-from kpack_pkg.package_files.relations import names_in
-from kpack_pkg.package_files.roles import plain_name
+from kpack_pkg.package_files.relations import Named, names_in
 from kpack_pkg.package_files.rpm.rich_relations import parse_relation
 from kpack_pkg.package_files.unpack import unpacked
 
@@ -77,7 +76,7 @@ def _delete(paths: Iterable[str]) -> None:
 
 
 def _rejoined(words: Sequence[str]) -> Iterator[str]:
-    """rpm hands the names to the shell unquoted, which splits them at their spaces."""
+    """Yield the packages' paths. rpm does not quote them, so the shell splits them at spaces."""
     pending: list[str] = []
     for word in words:
         pending.append(word)
@@ -90,7 +89,7 @@ def _rejoined(words: Sequence[str]) -> Iterator[str]:
 def _faults(
     packages: Sequence[Package], records: list[Record], partial: bool, reporter: Reporter
 ) -> Iterator[str]:
-    """First those that only a build can see, as it also knows their cure."""
+    """Yield the faults. Those that only a build can see come first, as it knows their cure."""
     built = Built(packages, _CURES)
     for record in records:
         yield from built.misplaced(record.packages)
@@ -118,8 +117,9 @@ def _header_faults(package: Package, record: Record) -> Iterator[str]:
 
 
 def _requires(package: Package, wanted: str) -> bool:
-    """rpm keeps a rich relation as it was written, and takes a plain one apart."""
+    """Say whether it has this relation. rpm keeps a rich one as it was written, but no other."""
+    requires = package.relations.requires
     if wanted.startswith("("):
-        return parse_relation(wanted) in package.stated.requires
-    name = plain_name(re.split(r"[\s,<>=]", wanted)[0])
-    return any(plain_name(item.name) == name for item in names_in(package.stated.requires))
+        return parse_relation(wanted) in requires
+    name = Named(re.split(r"[\s,<>=]", wanted)[0]).plain_name
+    return any(relation.plain_name == name for relation in names_in(requires))

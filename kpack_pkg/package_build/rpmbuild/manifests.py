@@ -26,7 +26,7 @@ def write_manifests(spec: Spec, are_final: bool) -> None:
 
 
 def _as_declared(spec: Spec, found: PackageSet) -> PackageSet:
-    """Leave out what declared packages cannot express. approval.py has warned of that."""
+    """Leave out what declared packages cannot express. check_declared.py has judged that."""
     declared = spec.declaration("packages")
     if declared is None:
         return found
@@ -37,7 +37,9 @@ def _as_declared(spec: Spec, found: PackageSet) -> PackageSet:
             for other, why in device.needs.items()
             if suffix == ALL or other in expected[suffix].needs
         }
-        devices[suffix] = device._replace(needs=needs, aliases={})
+        declared_here = expected[suffix].held if suffix in expected else ()
+        aliases = {name: link for name, link in device.aliases.items() if name in declared_here}
+        devices[suffix] = device._replace(needs=needs, aliases=aliases)
     return found._replace(devices=devices)
 
 

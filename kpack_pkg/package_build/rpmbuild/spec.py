@@ -31,12 +31,11 @@ class Declaration(NamedTuple):
 
     processors: Sequence[str]
     groups: Mapping[str, tuple[str, ...]]
-    with_generic: bool
     takes_undeclared: bool
     bridge: bool
 
     def word(self, step: str, host: str) -> str:
-        """As one word that rpm and the shell leave alone."""
+        """Encode it as one word, which rpm and the shell leave alone."""
         return f"{step}:{host}:{base64.b64encode(json.dumps(self).encode()).decode()}"
 
 
@@ -70,7 +69,7 @@ class Spec(NamedTuple):
 
     @property
     def settings(self) -> Settings:
-        """Those that macros give. %kpack_offload adds its options."""
+        """The settings that macros give. %kpack_offload adds its options to them."""
         settings = replace(Settings.of(FrontEnd.RPM), jobs=self.cpus)
         for name, row in rows_of(FrontEnd.RPM).items():
             if row.macro and (text := self.macros[row.macro].strip().strip("\"'")):
@@ -98,7 +97,7 @@ class Spec(NamedTuple):
 
     @property
     def turns_generators_off(self) -> bool:
-        """No macro tells, so read the spec. If that cannot be found, they may be off."""
+        """Whether the spec may have AutoReq off. No macro tells, so we read its text."""
         if not os.path.isfile(self.macros["_kpack_spec"]):
             return True
         text = open_region(self.macros["_kpack_spec"]).read()
@@ -159,9 +158,15 @@ class Spec(NamedTuple):
         except UsageError as error:
             raise KpackError(f"%{macro}: {error}") from None
 
-    @property
-    def rpm_host(self) -> RpmHost:
-        return RpmHost(self.host, self.version, self.macros["_isa"], self.obsolete, self.disabled)
+    def rpm_host(self, declared: Declaration | None) -> RpmHost:
+        """Describe the host for its relations. `declared` is None if we generate its packages."""
+        return RpmHost(
+            version=self.version,
+            isa=self.macros["_isa"],
+            obsolete=self.obsolete,
+            stays_fat=self.disabled,
+            takes_undeclared=declared is not None and declared.takes_undeclared,
+        )
 
     def file_list(self, suffix: str) -> str:
         return f"{self.state}/{names.package(self.host, suffix)}.files"
@@ -170,7 +175,7 @@ class Spec(NamedTuple):
         return f"{self.state}/{self.host}.json"
 
     def records(self) -> list[Record]:
-        """Of the hosts that have been split so far."""
+        """Read the records of the hosts that have been split so far."""
         return list(map(Record.read, sorted(glob.glob(f"{glob.escape(self.state)}/*.json"))))
 
     def declaration(self, step: str) -> Declaration | None:

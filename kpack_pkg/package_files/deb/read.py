@@ -2,86 +2,50 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 
-from debian.deb822 import Changes, PkgRelation
+from debian.deb822 import Changes
 
 from kpack_pkg.base import limits
 from kpack_pkg.base.errors import FormatError, LimitError, blame, shown
 from kpack_pkg.fs.region import open_region, sha256
-from kpack_pkg.fs.tree import Listing, list_tree
-from kpack_pkg.package_files import names
+from kpack_pkg.fs.tree import list_tree
 from kpack_pkg.package_files.deb.control import Control, fields_of
+from kpack_pkg.package_files.deb.relations import parse_relations
 from kpack_pkg.package_files.detect import DEBIAN_ENDINGS, is_debug_package
-from kpack_pkg.package_files.package import Package, Wanted
-from kpack_pkg.package_files.relations import Compound, Named, Stated, Term, names_in
-
-# dpkg still reads the old < and >, which include the bound.
-_SIGNS = {"<<": "<", "<": "<=", ">>": ">", ">": ">="}
-
-# It logs what it cannot parse, which the check of a set reports.
-logging.getLogger("debian.deb822").addHandler(logging.NullHandler())
+from kpack_pkg.package_files.package import Package
+from kpack_pkg.package_files.relations import PackageRelations, Term, names_in
 
 
-def _terms(text: str) -> list[Term]:
-    """An architecture qualifier stays a part of its name, as in python3:any."""
-    terms: list[Term] = []
-    for choices in PkgRelation.parse_relations(text):
-        parts = []
-        for item in choices:
-            sign, version = item["version"] or ("", "")
-            name = ":".join(filter(None, (item["name"], item["archqual"])))
-            parts.append(Named(name, _SIGNS.get(sign, sign), version))
-        terms.append(parts[0] if len(parts) == 1 else Compound("or", tuple(parts)))
-    return terms
+def package_of(fields: Mapping[str, str]) -> Package:
+    """Describe the package that has this control stanza."""
 
-
-def package_of(fields: Mapping[str, str], root: str, listing: Listing) -> Package:
     def terms(*keys: str) -> list[Term]:
-        texts = (fields.get(key, "").strip(", \t\n") for key in keys)
-        return [term for text in filter(None, texts) for term in _terms(text)]
+        return [term for key in keys for term in parse_relations(fields.get(key, ""))]
 
-    def wanted(item: Named) -> Wanted:
-        return Wanted(item.name.partition(":")[0], item.version if item.sign == "=" else None)
-
-    stated = Stated(
-        requires=terms("Pre-Depends", "Depends"),
-        conflicts=terms("Conflicts", "Breaks"),
-        provides=list(names_in(terms("Provides"))),
-        recommends=terms("Recommends"),
-        replaces=list(names_in(terms("Replaces"))),
-    )
-    requires = [list(map(wanted, names_in([term]))) for term in stated.requires]
-    skip = names.skip("")
     return Package(
+        kind="deb",
         name=fields.get("Package", ""),
         version=fields.get("Version", ""),
-        requires=requires,
-        provides=set(map(wanted, stated.provides)),
-        root=root,
-        listing=listing,
-        exact_form="Depends: HOST (= ${binary:Version})",
-        bridge_cure="add ${misc:Depends} to its Depends",
         architecture=fields.get("Architecture", ""),
-        choices={
-            item.name.removeprefix(skip): default.name
-            for default, *others in requires
-            for item in others
-            if item.name.startswith(skip)
-        },
-        kind="deb",
-        stated=stated,
+        relations=PackageRelations(
+            requires=terms("Pre-Depends", "Depends"),
+            conflicts=terms("Conflicts", "Breaks"),
+            provides=list(names_in(terms("Provides"))),
+            replaces=list(names_in(terms("Replaces"))),
+        ),
+        summary=fields.get("Description", "").partition("\n")[0],
         multi_arch=fields.get("Multi-Arch", ""),
     )
 
 
 def package_in(tree: str) -> Package:
-    """The package that dpkg-deb would make of this tree."""
+    """Describe the package that dpkg-deb would make of this tree."""
     (control,) = Control.read(f"{tree}/DEBIAN/control").stanzas
     listing = list_tree(tree, skip=(os.path.join(tree, "DEBIAN/"),))
-    return package_of(control.fields, tree, listing)
+    return replace(package_of(control.fields), root=tree, listing=listing)
 
 
 def read_deb(path: str, root: str) -> tuple[Package, list[str]]:
@@ -100,7 +64,7 @@ def read_deb(path: str, root: str) -> tuple[Package, list[str]]:
     fields = fields_of(text.decode("utf-8", "replace").split("\n"))
     if not fields.get("Package"):
         raise FormatError("damaged: its control file names no package; fetch or build it again")
-    return package_of(fields, root, Listing([], [], [])), ["dpkg-deb", "--fsys-tarfile", path]
+    return replace(package_of(fields), root=root), ["dpkg-deb", "--fsys-tarfile", path]
 
 
 def listed_in(path: str, with_debug: bool = False) -> list[str]:

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from kpack_pkg.base import programs
 from kpack_pkg.base.errors import FormatError, KpackError
-from kpack_pkg.fs.tree import Listing
-from kpack_pkg.gpu.targets import REAL_PROCESSOR
-from kpack_pkg.package_files import names
-from kpack_pkg.package_files.package import Package, Wanted
-from kpack_pkg.package_files.relations import Compound, Stated, Term, names_in
+from kpack_pkg.package_files.package import Package
+from kpack_pkg.package_files.relations import PackageRelations, Term, names_in
 from kpack_pkg.package_files.rpm.rich_relations import parse_relation
 
 FORMAT = (
-    r"%{NAME}\n%{EVR}\n%{ARCH}\n%|SOURCERPM?{binary}:{source}|\n"
+    r"%{NAME}\n%{EVR}\n%{ARCH}\n%|SOURCERPM?{binary}:{source}|\nS %{SUMMARY}\n"
     r"[R %{REQUIRENEVRS}\n][P %{PROVIDENEVRS}\n][C %{CONFLICTNEVRS}\n][O %{OBSOLETENEVRS}\n]"
-    r"[recommends %{RECOMMENDNEVRS}\n][suggests %{SUGGESTNEVRS}\n]"
-    r"[supplements %{SUPPLEMENTNEVRS}\n][enhances %{ENHANCENEVRS}\n]"
 )
 
 
@@ -34,65 +28,28 @@ def name_and_size(path: str) -> tuple[str, int]:
     return name, int(size)
 
 
-def _words_in(term: Term) -> set[str]:
-    if isinstance(term, Compound):
-        return {term.word}.union(*map(_words_in, term.parts))
-    return set()
-
-
-def _wanted(terms: Iterable[Term]) -> Iterator[list[Wanted]]:
-    """What these relations always ask for, each with its alternatives."""
-    for term in terms:
-        wanted = [Wanted(n.name, n.version if n.sign == "=" else None) for n in names_in([term])]
-        words = _words_in(term)
-        if words.isdisjoint({"if", "unless"}):
-            yield from [wanted] if "or" in words else ([item] for item in wanted)
-
-
-def _choices(lines: Sequence[str]) -> dict[str, str]:
-    """Read `(PACKAGE = V if SELECTORS)`."""
-    found = (re.fullmatch(r"R \(([^\s(]+).* if (.*)\)", line) for line in lines)
-    selector = re.compile(rf"(?<![\w-]){names.OWN_PREFIX}({REAL_PROCESSOR})")
-    return {name: match[1] for match in filter(None, found) for name in selector.findall(match[2])}
-
-
-def _stated(lines: Sequence[str]) -> Stated:
-    tagged = [line.partition(" ") for line in lines]
-
-    def terms(tag: str) -> list[Term]:
-        return [parse_relation(text) for own, _, text in tagged if own == tag]
-
-    return Stated(
-        requires=terms("R"),
-        conflicts=terms("C"),
-        provides=list(names_in(terms("P"))),
-        obsoletes=list(names_in(terms("O"))),
-        recommends=terms("recommends"),
-        suggests=terms("suggests"),
-        supplements=terms("supplements"),
-        enhances=terms("enhances"),
-    )
-
-
-def package_of(answer: Sequence[str], root: str) -> Package:
-    """From the lines that FORMAT gives."""
-    name, version, architecture, kind, *lines = answer
+def package_of(answer: Sequence[str], root: str = "") -> Package:
+    """Describe the package for which FORMAT gave these lines."""
+    name, version, architecture, kind, summary, *lines = answer
     if kind != "binary":
         raise FormatError("it is a source package; name the binary ones")
-    stated = _stated(lines)
+
+    def terms(tag: str) -> list[Term]:
+        return [parse_relation(line[2:]) for line in lines if line.startswith(f"{tag} ")]
+
     return Package(
+        kind="rpm",
         name=name,
         version=version.removeprefix("0:"),
-        requires=list(_wanted(stated.requires)),
-        provides={item for (item,) in _wanted(stated.provides)},
-        root=root,
-        listing=Listing([], [], []),
-        exact_form="Requires: HOST%{?_isa} = %{?epoch:%{epoch}:}%{version}-%{release}",
-        bridge_cure="add '%global kpack_bridge yes' above %kpack_requires",
         architecture=architecture,
-        choices=_choices(lines),
-        kind="rpm",
-        stated=stated,
+        relations=PackageRelations(
+            requires=terms("R"),
+            conflicts=terms("C"),
+            provides=list(names_in(terms("P"))),
+            obsoletes=list(names_in(terms("O"))),
+        ),
+        summary=summary.removeprefix("S "),
+        root=root,
     )
 
 

@@ -103,3 +103,10 @@ def _term(words: deque[str], depth: int) -> Term:
     if not (is_chain or is_condition or joints == ["without"]):
         raise ValueError
     return Compound(word, tuple(parts))
+
+
+def format_relation(term: Term) -> str:
+    """Write a relation of ours, which has no `else`."""
+    if isinstance(term, Named):
+        return " ".join(filter(None, term))
+    return "(" + f" {term.word} ".join(map(format_relation, term.parts)) + ")"
