@@ -9,7 +9,7 @@ from typing import Any
 from kpack_pkg.api.keywords import settings_from, takes_settings
 from kpack_pkg.base.errors import StrPath, UsageError, blame
 from kpack_pkg.base.reporter import Reporter
-from kpack_pkg.commands.prune.inputs import Input
+from kpack_pkg.commands.prune.inputs import inputs_from
 from kpack_pkg.commands.prune.outcome import PruneOutcome
 from kpack_pkg.commands.prune.run import prune
 from kpack_pkg.commands.repack.run import RepackOutcome, repack
@@ -32,12 +32,13 @@ def repack_packages(
 
 @takes_settings(FrontEnd.PRUNE)
 def prune_paths(
-    paths: Sequence[StrPath], *, dry_run: bool = False, **settings: Any
+    paths: Sequence[StrPath], *, root: StrPath | None = None, dry_run: bool = False, **settings: Any
 ) -> PruneOutcome:
     """Do what `kpack-pkg prune` does, and return its result instead of printing it."""
     names, chosen = _paths(paths), settings_from(settings, FrontEnd.PRUNE)
     try:
-        return prune([Input(name) for name in names], chosen, Reporter(), dry_run, owners_of)
+        inputs = inputs_from(names, None if root is None else os.fspath(root))
+        return prune(inputs, chosen, Reporter(), dry_run, owners_of)
     except OSError as error:
         with blame(error.filename or names[0]):
             raise

@@ -3,49 +3,106 @@
 from __future__ import annotations
 
 import argparse
+import textwrap
+from collections.abc import Sequence
 from contextlib import nullcontext
 
+from kpack_pkg.base.errors import shown
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, counted, print_outcome_json, print_table, size
 from kpack_pkg.cli.parser import Parser
-from kpack_pkg.commands.prune.inputs import Input
-from kpack_pkg.commands.prune.outcome import PruneOutcome
+from kpack_pkg.commands.prune.inputs import inputs_from
+from kpack_pkg.commands.prune.outcome import PruneOutcome, Remainder
 from kpack_pkg.commands.prune.run import prune
 from kpack_pkg.installed.owners import owners_of
 from kpack_pkg.settings import FrontEnd, Settings
 
+_WIDTH = 80
+_PATH_WIDTH = _WIDTH - 2 * len("  999.9 MB")
+_INDENT = " " * len("  999.9 MB  ")
+_PATHS_SHOWN = 3  # for each kind of code that remains
+
 
 def configure(parser: Parser) -> None:
     parser.add_argument(
-        "paths", nargs="+", metavar="PATH", help="a file or a tree, changed in place"
+        "paths", nargs="*", metavar="PATH", help="a file or a tree, changed in place"
+    )
+    parser.add_argument(
+        "--root", metavar="DIR", help="an unpacked image, within which paths and links are resolved"
     )
     options.add_settings(parser, FrontEnd.PRUNE, {"exclude": "-X", "jobs": "-j"})
     parser.add_argument("--dry-run", action="store_true", help="give the saving and change nothing")
+    parser.add_argument("--list", action="store_true", help="name every file that changes or goes")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
     settings = Settings.of(FrontEnd.PRUNE).given(args.settings)
-    inputs = [Input(path) for path in args.paths]
+    inputs = inputs_from(args.paths, args.root)
     outcome = prune(inputs, settings, console, args.dry_run, owners_of)
     with nullcontext() if args.dry_run else console.after_change():
         if args.json:
             print_outcome_json(outcome, dry_run=args.dry_run)
-        else:
-            _print(outcome, args.dry_run)
+            return 0
+        if args.list:
+            _print_list(outcome)
+        _print_sizes(outcome)
+        _print_saving(outcome, args.dry_run)
+        _print_remains(outcome.remains)
     return 0
 
 
-def _print(outcome: PruneOutcome, dry_run: bool) -> None:
-    rows = [(item.path, item.original_size, item.new_size) for item in outcome.binaries]
+def _print_list(outcome: PruneOutcome) -> None:
+    for path in outcome.rewritten:
+        print(f"rewrite {shown(path)}")
+    for file in outcome.removed:
+        print(f"remove {shown(file.path)}")
+    for folder in outcome.removed_folders:
+        print(f"remove {shown(folder)}/")
+
+
+def _print_sizes(outcome: PruneOutcome) -> None:
+    rows = [(binary.path, binary.original_size, binary.new_size) for binary in outcome.binaries]
     if outcome.removed:
         label = f"{counted(len(outcome.removed), 'file')} of other GPUs"
-        rows.append((label, sum(item.original_size for item in outcome.removed), 0))
-    if rows:
-        rows.append(("all files", outcome.original_size, outcome.new_size))
-        table = [(label, size(before), size(after)) for label, before, after in rows]
-        print_table([(f"for {', '.join(outcome.gpus)}", "before", "after"), *table], "<>>")
-    else:
+        rows.append((label, sum(file.original_size for file in outcome.removed), 0))
+    if not rows:
         print("nothing to prune")
+        return
+    rows.append(("all files", outcome.original_size, outcome.new_size))
+    title = textwrap.shorten(f"for {', '.join(outcome.gpus)}", _PATH_WIDTH, placeholder=" ...")
+    cells = [(_tail(label, _PATH_WIDTH), size(old), size(new)) for label, old, new in rows]
+    print_table([(title, "before", "after"), *cells], "<>>")
+
+
+def _print_saving(outcome: PruneOutcome, dry_run: bool) -> None:
+    if outcome.freed >= 0:
+        saving = f"{'it would save' if dry_run else 'saved'} {size(outcome.freed)}"
+    else:
+        saving = f"the disk {'would hold' if dry_run else 'holds'} {size(-outcome.freed)} more"
     if dry_run:
-        print(f"dry run: nothing was changed; it would save {size(outcome.freed)}")
+        print(f"dry run: nothing was changed; {saving}")
+    elif outcome.binaries or outcome.removed:
+        print(saving)
+    if outcome.held_by_links:
+        held = size(outcome.held_by_links)
+        print(f"hard links from elsewhere, such as a cache, keep {held} of the old files")
+
+
+def _print_remains(remains: Sequence[Remainder]) -> None:
+    if remains:
+        print("\nwhat remains, although no kept GPU needs it:")
+    for remainder in remains:
+        print(f"  {size(remainder.size):>8}  {remainder.kind}")
+        for path in remainder.paths[:_PATHS_SHOWN]:
+            print(_INDENT + _tail(path, _WIDTH - len(_INDENT)))
+        if len(remainder.paths) > _PATHS_SHOWN:
+            print(f"{_INDENT}and {len(remainder.paths) - _PATHS_SHOWN} more, which --json names")
+        if remainder.option:  # never shortened, since it is to be copied
+            print(f"{_INDENT}to remove: {shown(remainder.option)}")
+
+
+def _tail(path: str, width: int) -> str:
+    """Shorten a path from the left, since its end says most."""
+    text = shown(path)
+    return text if len(text) <= width else "..." + text[3 - width :]

@@ -1,12 +1,10 @@
-"""Which code, and which loose files, some chosen GPUs need. `prune` and `repack` keep those."""
+"""Which code some chosen GPUs need. `prune` and `repack` keep that."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Callable
 
 from kpack_pkg.base.errors import KpackError
-from kpack_pkg.device_code.loose_files import Loose
 from kpack_pkg.gpu import choice
 from kpack_pkg.gpu.targets import Target, sort_names
 
@@ -36,34 +34,6 @@ class Needs:
                 for gpu in self.processors
             }
         return self._cache[bundle, is_fat]
-
-    def loose_files(self, loose: Loose, folder_of: Callable[[str], str]) -> dict[str, set[str]]:
-        """For each GPU, return the files that it may open. Each folder is judged by itself."""
-        folders: dict[str, dict[str, list[str]]] = {}  # folder -> owner -> paths
-        for path, owner in loose.owners.items():
-            folders.setdefault(folder_of(path), {}).setdefault(owner, []).append(path)
-        links: dict[str, set[tuple[str, str]]] = {}  # a link's GPU -> its file's folder and owner
-        for _, named, file in loose.cross_links:
-            links.setdefault(named, set()).add((folder_of(file), loose.owners[file]))
-
-        files = {}
-        for gpu in self.processors:
-            processor = Target.parse(gpu).processor
-            pending = [
-                (folder, owner)
-                for folder, owners in folders.items()
-                for owner in choice.possible_file_owners(processor, owners, self._generics)
-            ]
-            for name in choice.own_processors(processor, links, self._generics):
-                pending += links[name]
-            opened = set()
-            while pending:  # what it opens may lead on to a third GPU's files
-                folder, owner = pending.pop()
-                if (folder, owner) not in opened:
-                    opened.add((folder, owner))
-                    pending += links.get(owner, ())
-            files[gpu] = {path for folder, owner in opened for path in folders[folder][owner]}
-        return files
 
 
 def refuse_unserved(

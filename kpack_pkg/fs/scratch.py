@@ -42,17 +42,17 @@ def writing_in(folder: str | None) -> Iterator[str]:
 def scratch_folder(parent: str | None = None, prefix: str = "kpack-") -> Iterator[str]:
     folder = None
     try:
-        with writing_in(parent) as place, _undisturbed():
+        with writing_in(parent) as place, signals_held():
             folder = tempfile.mkdtemp(prefix=prefix, dir=place)
         yield os.path.realpath(folder)
     finally:
-        with _undisturbed():
+        with signals_held():
             if folder:
                 shutil.rmtree(folder)
 
 
 @contextmanager
-def _undisturbed() -> Iterator[None]:
+def signals_held() -> Iterator[None]:
     """Hold back the signals that end a run. A closing terminal sends more than one."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING_SIGNALS)
     try:

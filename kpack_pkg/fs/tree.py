@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 from kpack_pkg.base.errors import KpackError, blame, shown
 from kpack_pkg.fs.region import Region, open_region
@@ -52,13 +52,20 @@ class Listing(NamedTuple):
     scratch: list[str]  # what an interrupted run left
 
 
-def list_tree(root: str, skip: tuple[str, ...] = ()) -> Listing:
-    """Paths relative to `root`, sorted. Folders whose path starts with `skip` are left out."""
+def list_tree(
+    root: str, skip: tuple[str, ...] = (), enters: Callable[[str], bool] = lambda folder: True
+) -> Listing:
+    """List the paths below `root`, relative to it and sorted.
+
+    A folder is left out if its whole path starts with one of `skip`, or if `enters` returns False
+    for its relative path.
+    """
     listing = Listing([], [], [])
     pending = [""]
     while pending:
         folder = pending.pop()
         location = os.path.join(root, folder)
+        subfolders = []
         with blame(location.rstrip("/") or "/"), os.scandir(location) as entries:
             for entry in entries:
                 path = folder + entry.name
@@ -69,7 +76,8 @@ def list_tree(root: str, skip: tuple[str, ...] = ()) -> Listing:
                 elif entry.is_symlink():
                     listing.symlinks.append(path)
                 elif entry.is_dir() and not f"{entry.path}/".startswith(skip):
-                    pending.append(path + "/")
+                    subfolders.append(path)
+        pending += (f"{path}/" for path in sorted(subfolders) if enters(path))
     for paths in listing:
         paths.sort()
     return listing

@@ -189,6 +189,25 @@ def may_take(
     return taken
 
 
+def possible_overrides(
+    processor: str, bundles: Collection[Collection[str]], generics: Generics = NONE_GIVEN
+) -> list[str]:
+    """Return the processors that HSA_OVERRIDE_GFX_VERSION may name, so that a library runs.
+
+    `bundles` has the processors of each of the library's bundles. Where one lacks the GPU's own
+    code, a sibling's may be used. From gfx10 on, people also try any processor of the same
+    generation on a library that has nothing closer, such as gfx1100 for a gfx1103.
+    """
+    lacking = [built for built in bundles if set(built).isdisjoint(chip_names(processor))]
+    overrides = [name for name in siblings_of(processor) if any(name in built for built in lacking)]
+    all_built = {name for built in bundles for name in built}
+    generation = re.match("gfx[0-9]{2}(?=[0-9a-f]{2})", processor)
+    if generation and not possible_processors(processor, all_built, generics):
+        same = re.compile(rf"{generation[0]}[0-9a-f]{{2}}")
+        overrides += filter(same.fullmatch, sort_names(all_built))
+    return overrides
+
+
 def own_file_owners(
     processor: str, owners: Collection[str], generics: Generics = NONE_GIVEN
 ) -> list[str]:

@@ -10,7 +10,7 @@ from functools import cache
 from kpack_pkg.base.errors import shown
 from kpack_pkg.base.reporter import Reporter
 from kpack_pkg.device_code.audit import CheckedBinary
-from kpack_pkg.device_code.loose_files import folders_above
+from kpack_pkg.fs.links import folders_above
 from kpack_pkg.gpu.groups import ALL
 from kpack_pkg.install_check.split_code import SplitCode
 from kpack_pkg.package_files import names

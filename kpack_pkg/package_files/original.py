@@ -17,7 +17,8 @@ from typing import ClassVar, NamedTuple
 
 from kpack_pkg import __version__
 from kpack_pkg.base.errors import KpackError
-from kpack_pkg.device_code.loose_files import folders_above, gpu_folders
+from kpack_pkg.device_code.loose_files import gpu_folders
+from kpack_pkg.fs.links import folders_above
 from kpack_pkg.package_files.manifest import is_manifest
 from kpack_pkg.settings import Settings
 

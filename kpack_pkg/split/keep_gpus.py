@@ -2,38 +2,71 @@
 
 from __future__ import annotations
 
+import os
+
 from kpack_pkg.device_code.kept_for_gpus import Needs
-from kpack_pkg.device_code.loose_files import Loose, library_folder
+from kpack_pkg.device_code.loose_files import Loose
+from kpack_pkg.device_code.spare_loose_files import LooseFiles
+from kpack_pkg.fs.links import Root
+from kpack_pkg.fs.tree import list_tree
+from kpack_pkg.gpu.choice import possible_overrides
+from kpack_pkg.gpu.targets import Target
 from kpack_pkg.split.examine import Skipped
 from kpack_pkg.split.request import Request
 from kpack_pkg.split.survey import Survey
 
 
 def narrow(request: Request, survey: Survey) -> Survey:
-    """The loose files that are needed stay in the host, as no machine would do without them."""
+    """Drop other GPUs' code. The loose files that are needed stay in the host."""
     if not request.only:
         return survey
-    needs = Needs(request.only, request.generics)
-    opened = needs.loose_files(survey.loose, lambda path: library_folder(path) or "")
-    served, built = {name for name, own in opened.items() if own}, set(survey.loose.owners.values())
+    processors = {gpu: Target.parse(gpu).processor for gpu in request.only}
+    loose = loose_files_by_set(request)
+    served = {gpu for gpu in request.only if loose.opened_by([processors[gpu]])}
+    built = {kernel_set.owner for kernel_set in loose.sets.values()}
+
+    # HSA_OVERRIDE_GFX_VERSION holds for a whole process: what one binary needs, all keep.
+    overrides: set[str] = set()
+    for processor in processors.values():
+        overrides.update(loose.overrides(processor))
+        for binary in survey.fat:
+            bundles = [{target.processor for target in objects} for objects in binary.code]
+            overrides.update(possible_overrides(processor, bundles, request.generics))
+    overrides.difference_update(processors.values())
+    named = Needs(request.only, request.generics)
+    needs = Needs([*request.only, *overrides], request.generics)
+
     fat, skipped = [], list(survey.skipped)
     for binary in survey.fat:
         code = []
         for objects in binary.code:
             built.update(target.processor for target in objects)
-            served.update(name for name, own in needs.targets(objects).items() if own)
+            served.update(gpu for gpu, taken in named.targets(objects).items() if taken)
             kept = needs.all_targets(objects)
             code.append({target: source for target, source in objects.items() if target in kept})
-        if any(code):
+        if any(map(named.all_targets, binary.code)):
             left_out = {str(t) for old, new in zip(binary.code, code) for t in old if t not in new}
             fat.append(binary._replace(code=tuple(code), left_out=tuple(sorted(left_out))))
         else:
             skipped.append(Skipped(binary.file, "it has no code for any GPU that is kept", True))
+    spare = loose.spare(processors.values(), overrides)
     return survey._replace(
         fat=fat,
         skipped=skipped,
         loose=Loose(),
-        unneeded=survey.loose.owners.keys() - set().union(*opened.values()),
+        unneeded={p for p in survey.loose.owners if os.path.join(request.tree, p) in spare},
         served=served,
         built=built,
     )
+
+
+def loose_files_by_set(request: Request) -> LooseFiles:
+    """Sort the loose files of the request's tree into the sets that stay or go together."""
+
+    def selects(location: str) -> bool:
+        return request.files.selects(location.removeprefix(f"{request.tree}/"))
+
+    loose = LooseFiles(request.generics)
+    root = Root(request.tree)
+    loose.add_tree(request.tree, list_tree(request.tree), request.loose, selects, root)
+    return loose

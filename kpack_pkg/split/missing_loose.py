@@ -59,7 +59,7 @@ def _owners(paths: Iterable[str]) -> dict[str, set[str]]:
     rules = LooseRules()
     found: dict[str, set[str]] = {}
     for path in paths:
-        if owner := rules.owner(path) or rules.owner(f"{path}/file"):  # it may link to a folder
+        if owner := rules.link_owner(path):  # it may link to a folder
             folder = library_folder(f"{path}/file" if rules.owner(path) is None else path)
             if folder and not is_optional(folder):
                 found.setdefault(folder, set()).add(owner)

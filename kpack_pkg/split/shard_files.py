@@ -6,8 +6,9 @@ import os
 from collections.abc import Iterator, Sequence
 
 from kpack_pkg.base.errors import KpackError, shown
-from kpack_pkg.device_code.loose_files import folders_above, library_folder
+from kpack_pkg.device_code.loose_files import library_folder
 from kpack_pkg.fs import tree
+from kpack_pkg.fs.links import folders_above
 from kpack_pkg.fs.region import open_region, same_bytes
 from kpack_pkg.split.request import Request
 from kpack_pkg.split.survey import Survey

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kpack_pkg.base.parallel import process_map
 from kpack_pkg.device_code.digests import Inspection
-from kpack_pkg.device_code.loose_files import Loose, find_loose
+from kpack_pkg.device_code.loose_files import Loose, find_loose, holds_spirv
 from kpack_pkg.device_code.sources import Source
 from kpack_pkg.elf.headers import MAGIC as ELF_MAGIC
 from kpack_pkg.formats import ar
@@ -131,8 +131,10 @@ def loose_files(request: Request, root: str, listing: tree.Listing) -> Loose:
         return os.readlink(os.path.join(root, path))
 
     def selects(path: str) -> bool:
-        seen = None if request.moves_host_binaries else summarise(os.path.join(root, path))
-        return request.files.selects(path) and not (seen and seen.is_host_binary)
+        location = os.path.join(root, path)
+        seen = None if request.moves_host_binaries else summarise(location)
+        stays_in_host = (seen and seen.is_host_binary) or holds_spirv(location)
+        return request.files.selects(path) and not stays_in_host
 
     return find_loose(request.loose, listing.files, listing.symlinks, read_link, selects)
 

@@ -6,8 +6,9 @@ import json
 import os
 from typing import Callable
 
-from kpack_pkg.device_code.loose_files import folders_above, gpu_folders
+from kpack_pkg.device_code.loose_files import gpu_folders
 from kpack_pkg.fs.atomic import write_text
+from kpack_pkg.fs.links import folders_above
 from kpack_pkg.package_files.manifest import ENDING, FOLDER, SCHEMA, Share
 from kpack_pkg.package_files.package import content_of
 from kpack_pkg.subpackages.package_set import PackageSet

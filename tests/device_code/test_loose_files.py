@@ -24,8 +24,22 @@ ROCBLAS = "usr/lib/rocblas/4.4/library/"
         (ROCBLAS + "gfx90a/TensileLibrary_fallback.dat", "gfx90a"),
         ("lib/hipblaslt/library/Lite_gfx1250_Mapping.dat.zlib", "gfx1250"),
         ("lib/hipsparselt/library/Kernels.so-000-gfx1250-strict.hsaco", "gfx1250-strict"),
-        ("share/miopen/db/gfx908.tn.model", "gfx908"),
-        ("share/miopen/db/gfx908_metadata.tn.model", "gfx908"),
+        (ROCBLAS + "gfx90a/TensileManifest.txt", "gfx90a"),
+        (ROCBLAS + "TensileLibrary_gfx90a.yaml", "gfx90a"),
+        (ROCBLAS + "notes_gfx90a.txt", None),
+        (ROCBLAS + "gfx90a/kernel.s", None),
+        (ROCBLAS + "gfx90a/Kernels-amdgcnspirv.hsaco", None),
+        (ROCBLAS + "tuning/gfx90a.dat", None),
+        ("work/rocblas/library/src/blas2/gemv_gfx942.cpp", None),
+        ("work/hipblaslt/library/src/Logic/gfx942/Equality/aquavanjaram_Cijk.yaml", None),
+        ("share/miopen/db/gfx908.tn.model", None),
+        ("share/miopen/db/gfx908_metadata.tn.model", None),
+        ("share/miopen/db/gfx908_ConvAsm1x1U_encoder.ktn.model", "gfx908"),
+        ("share/miopen/db/gfx942_metadata.tn.model", "gfx942"),
+        ("share/miopen/db/gfx942.kdb.bz2", None),
+        ("share/miopen/db/gfx942_tuning.log", None),
+        ("lib/aotriton.images/amd-gfx942/notes.txt", None),
+        ("lib/plugins/engines/arch_content/asm/gfx950/codegen.py", None),
         ("share/miopen/db/gfx1030_36.db.txt", "gfx1030"),
         ("share/miopen/db/gfx90878.HIP.fdb.txt", "gfx908"),
         ("share/miopen/db/gfx90a6e.kdb", "gfx90a"),
@@ -65,7 +79,7 @@ def test_files_move_whole_and_links_follow(stage, monkeypatch, other_device):
     stage.put(ROCBLAS + "fallback.dat", b"c")
     links = {
         ROCBLAS + "b_gfx1031.dat": "b_gfx1030.dat",
-        ROCBLAS + "chain": "/" + ROCBLAS + "b_gfx1031.dat",
+        ROCBLAS + "chain_gfx1030": "/" + ROCBLAS + "b_gfx1031.dat",
         ROCBLAS + "gfx90a:xnack-": "gfx90a",
         ROCBLAS + "c_gfx1100.dat": "fallback.dat",
         ROCBLAS + "dangling_gfx1100": "nowhere",
@@ -95,7 +109,7 @@ def test_files_move_whole_and_links_follow(stage, monkeypatch, other_device):
                 owners[path] = name
     assert {os.path.basename(path): name for path, name in owners.items()} == {
         **dict.fromkeys(["a.co", "twin.co", "gfx90a:xnack-"], "gfx90a"),
-        **dict.fromkeys(["b_gfx1030.dat", "b_gfx1031.dat", "chain"], "gfx1030"),
+        **dict.fromkeys(["b_gfx1030.dat", "b_gfx1031.dat", "chain_gfx1030"], "gfx1030"),
         **dict.fromkeys(["fallback.dat", "c_gfx1100.dat", "dangling_gfx1100", "library"], "tree"),
     }
     assert (stage.out / "gfx90a" / ROCBLAS / "gfx90a/deep/a.co").stat().st_nlink == 2
@@ -164,7 +178,7 @@ def test_a_link_under_another_processors_name_is_a_loan():
         ),
         (
             "libaotriton_v2.so",
-            ["aotriton.images/amd-gfx90a/a", "aotriton.images/amd-gfx11xx/a"],
+            ["aotriton.images/amd-gfx90a/a.aks2", "aotriton.images/amd-gfx11xx/a.aks2"],
             None,
         ),
         ("libMIOpen.so", ["miopen/db/gfx908.kdb"], None),

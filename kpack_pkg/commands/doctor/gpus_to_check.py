@@ -76,7 +76,8 @@ class GpusToCheck:
         if unserved and others:
             yield (
                 f"if you do not use the {' or the '.join(sorted(unserved))}, hide it from "
-                f"programs, which may else fail on every GPU: {topology.advise_showing_only(others)}"
+                f"programs, which may else fail on every GPU: "
+                f"{topology.advise_showing_only(others)}"
             )
 
     def _for_runtime(self, runtime: topology.Runtime, library: str) -> list[CheckedGpu]:

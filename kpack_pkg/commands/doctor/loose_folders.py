@@ -29,10 +29,7 @@ class LooseFolder:
     def add(self, path: str, location: str) -> None:
         """Take note of the file that is at `path` within a root, and at `location` on disk."""
         rules, is_link = LooseRules(), os.path.islink(location)
-        owner = rules.owner(path)
-        if is_link and not owner:  # it may stand for a GPU's folder
-            owner = rules.owner(f"{path}/file")
-        if owner:
+        if owner := rules.link_owner(path) if is_link else rules.owner(path):
             self._is_whole[owner] = self._is_whole.get(owner, True) and self._leads_to_a_file(path)
             if not is_link:
                 self._sizes.setdefault(owner, {})[location] = os.path.getsize(location)

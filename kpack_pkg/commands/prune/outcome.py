@@ -38,5 +38,6 @@ class PruneOutcome(NamedTuple):
     packages: tuple[str, ...]  # that own files which change
     original_size: int  # of all the files
     new_size: int
-    freed: int  # less than the difference, where a hard link from elsewhere keeps an old file
+    freed: int  # the difference less `held_by_links`, and so it can be below 0
+    held_by_links: int  # the size of the old files that a hard link from elsewhere keeps
     warnings: tuple[str, ...]

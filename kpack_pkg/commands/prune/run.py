@@ -1,27 +1,43 @@
-"""A run from end to end: lock, survey, write, verify, and only then replace and remove."""
+"""A run of prune, from the paths that were typed to the report."""
 
 from __future__ import annotations
 
 import os
 import stat
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from typing import Callable
+from pathlib import Path
+from typing import Callable, NamedTuple
 
-from kpack_pkg.base.errors import KpackError, UnsupportedError, UsageError, blame, shown
+from kpack_pkg.base.errors import UnsupportedError, UsageError, blame, shown
 from kpack_pkg.base.reporter import Reporter, WarningLog
+from kpack_pkg.commands.prune import remains
 from kpack_pkg.commands.prune.bundles import MANAGED_REASON, Pruner
-from kpack_pkg.commands.prune.inputs import Input
+from kpack_pkg.commands.prune.inputs import Input, resolve_input
 from kpack_pkg.commands.prune.outcome import KeptWhole, PrunedFile, PruneOutcome
-from kpack_pkg.commands.prune.survey import EXCLUDE_CURE, Findings, Prunable
-from kpack_pkg.device_code.kept_for_gpus import Needs, refuse_unserved
+from kpack_pkg.commands.prune.records import new_records
+from kpack_pkg.commands.prune.survey import EXCLUDE_CURE, Survey
+from kpack_pkg.commands.prune.walk import Scope
 from kpack_pkg.device_code.stripping import kept_whole_note
 from kpack_pkg.fs.locks import locked
 from kpack_pkg.fs.metadata import copy_metadata
-from kpack_pkg.fs.replace_installed import Replacements, require_writable
-from kpack_pkg.gpu.groups import parse_generics
-from kpack_pkg.gpu.option import parse_gpu_processors
+from kpack_pkg.fs.replace_installed import (
+    Replacements,
+    finish_killed_run,
+    is_temporary,
+    require_writable,
+)
+from kpack_pkg.fs.tree import File
+from kpack_pkg.gpu.option import parse_gpus
+from kpack_pkg.gpu.targets import sort_names
+from kpack_pkg.hip.fat import pruned_targets
 from kpack_pkg.settings import Settings
+
+
+class _Shrunk(NamedTuple):
+    file: File
+    new_size: int
+    new_file: str | None  # a temporary one, which a dry run does not write
 
 
 def prune(
@@ -32,117 +48,175 @@ def prune(
     owners_of: Callable[[Sequence[str]], Sequence[str]] = lambda paths: (),
 ) -> PruneOutcome:
     """Prune the inputs in place. `owners_of` names the packages that some files belong to."""
-    paths = [os.path.join(i.root, i.path.lstrip("/")) if i.root else i.path for i in inputs]
     if not settings.gpu:
         raise UsageError("name the processors to keep with --gpu, or give --gpu native")
     if settings.device_debug == "split":
         raise UsageError("prune writes no archive, so --device-debug is keep or drop")
     log = WarningLog(reporter)
-    processors = parse_gpu_processors(settings.gpu, log)
-    for path in paths:
-        with blame(path):
-            if not stat.S_ISDIR(mode := os.stat(path).st_mode) and not stat.S_ISREG(mode):
-                raise KpackError("it is neither a file nor a folder")
-    real = map(os.path.realpath, paths)
-    folders = {path if os.path.isdir(path) else os.path.dirname(path) for path in real}
+    gpus = parse_gpus(settings.gpu, log)
+    locations = [resolve_input(given) for given in inputs]
+    folders = {path if os.path.isdir(path) else os.path.dirname(path) for path in locations}
+
     with locked(folders, reporter, shared=dry_run):
-        found = Findings(paths, settings, Needs(processors, parse_generics(settings.generic)))
-        refuse_unserved(processors, found.served, found.built)
-        if settings.device_debug != "drop":
-            found.binaries = [item for item in found.binaries if any(item.unwanted.values())]
-        original_size = _size_of(found.files)
-        removed = [PrunedFile(path, os.lstat(path).st_size, 0) for path in found.removals]
-        gone = set(found.removals)
-        kept_size = _size_of(path for path in found.files if path not in gone)
-        removed_folders: list[str] = []
-        for folder in sorted(set(found.emptied), reverse=True):
-            inside = {os.path.join(folder, name) for name in os.listdir(folder)}
-            if not inside.difference(gone, removed_folders):
-                removed_folders.append(folder)
+        scope = Scope(inputs, locations, settings.exclude)
+        scope.walk(log)
+        if not dry_run:
+            finish_killed_run(scope.leftovers, filter(scope.selects, scope.files))
+        survey = Survey(scope, gpus, settings)
+        survey.run()
+        for processor in sort_names(survey.overrides):
+            log.note(
+                f"{processor}'s code stays in every file, since "
+                f"{shown(scope.name_of(survey.overrides[processor]))} may need "
+                "HSA_OVERRIDE_GFX_VERSION, which holds for a whole process"
+            )
+        statuses = {path: os.lstat(path) for path in (*scope.files, *survey.removals)}
+        emptied_folders = _emptied_folders(survey.gpu_folders, survey.removals)
+
+        # Nothing is replaced or removed until this block ends.
         with Replacements() as changes:
             if not dry_run:
-                for path in (*found.removals, *_names(found.binaries)):
-                    require_writable(path)
-                for path in found.leftovers:  # of a run that was killed; they may fill the disk
-                    os.unlink(path)
-                for path in found.removals:
-                    changes.remove(path)
-            binaries = _prune_binaries(found, settings, log, None if dry_run else changes)
-            for path, reason in found.skipped.items():
-                log.warn(f"{shown(path)}: left whole: {reason}")
-            packages = owners_of([*(item.path for item in binaries), *found.removals])
+                _require_writable(survey)
+                changes.remove(survey.removals, emptied_folders)
+            shrunk = _prune_binaries(scope, survey, settings, log, None if dry_run else changes)
+            records = _update_records(scope, survey, shrunk, settings, None if dry_run else changes)
+            for path, reason in survey.skipped.items():
+                log.warn(f"{shown(scope.name_of(path))}: left whole: {reason}")
+            packages = owners_of([*(binary.file.path for binary in shrunk), *survey.removals])
             if packages:
                 log.warn(
                     f"these files belong to {', '.join(packages)}, so the package manager will "
                     "take them for damaged, and an upgrade brings the code back; "
                     "kpack-pkg repack is the cleaner way"
                 )
-        if not dry_run:
-            for folder in removed_folders:
-                with suppress(OSError):  # something was put in it since
-                    os.rmdir(folder)
-    changed = {binary.path for binary in binaries}
-    new_size = kept_size - sum(item.original_size - item.new_size for item in binaries)
+
+    replaced = [path for binary in shrunk for path in binary.file.paths]
+    added_size = sum(binary.new_size for binary in shrunk)
+    changed = {*replaced, *survey.removals}
+    freed, held = _old_space(statuses[path] for path in changed)
+    untouched = (status for path, status in statuses.items() if path not in changed)
     return PruneOutcome(
-        gpus=tuple(processors),
-        binaries=tuple(binaries),
-        removed=tuple(removed),
-        rewritten=tuple(_names(b for b in found.binaries if b.file.path in changed)),
-        removed_folders=tuple(removed_folders),
-        remains=(),
-        skipped=tuple(KeptWhole(*item) for item in found.skipped.items()),
+        gpus=tuple(map(str, gpus)),
+        binaries=tuple(
+            PrunedFile(file.path, file.status.st_size, new_size) for file, new_size, _ in shrunk
+        ),
+        removed=tuple(PrunedFile(path, _size([statuses[path]]), 0) for path in survey.removals),
+        rewritten=(*replaced, *records),
+        removed_folders=tuple(emptied_folders),
+        skipped=tuple(KeptWhole(path, reason) for path, reason in survey.skipped.items()),
+        remains=survey.remains.largest_first(),
         packages=tuple(packages),
-        original_size=original_size,
-        new_size=new_size,
-        freed=original_size - new_size,
+        original_size=_size(statuses.values()),
+        new_size=_size(untouched) + added_size,
+        freed=freed - added_size,
+        held_by_links=held,
         warnings=tuple(log.warnings),
     )
 
 
-def _names(binaries: Iterable[Prunable]) -> list[str]:
-    return [path for binary in binaries for path in binary.file.paths]
+def _emptied_folders(folders: Iterable[str], removals: Iterable[str]) -> list[str]:
+    """Return those of `folders` that `removals` leave empty, innermost first."""
+    gone, emptied = set(removals), []
+    for folder in sorted(folders, reverse=True):
+        if gone.issuperset(os.path.join(folder, name) for name in os.listdir(folder)):
+            gone.add(folder)
+            emptied.append(folder)
+    return emptied
 
 
-def _size_of(paths: Iterable[str]) -> int:
-    return sum({(s.st_dev, s.st_ino): s.st_size for s in map(os.lstat, paths)}.values())
+def _require_writable(survey: Survey) -> None:
+    """Fail before the slow work, and not after it."""
+    for path in survey.removals:
+        require_writable(path)
+    for binary in survey.binaries:
+        if any(binary.unwanted.values()):
+            for path in binary.file.paths:
+                require_writable(path)
 
 
 def _prune_binaries(
-    found: Findings, settings: Settings, log: Reporter, changes: Replacements | None
-) -> list[PrunedFile]:
-    """With no `changes`, only work out the sizes."""
-    done, total = 0, sum(bundle.size for item in found.binaries for bundle in item.bundles)
+    scope: Scope, survey: Survey, settings: Settings, log: Reporter, changes: Replacements | None
+) -> list[_Shrunk]:
+    """Write and check a smaller file for each binary. With no `changes`, only find its size."""
+    done, total = 0, sum(bundle.size for binary in survey.binaries for bundle in binary.bundles)
 
     def advance(size: int) -> None:
         nonlocal done
         done += size
         log.progress("pruning", done, total)
 
-    results = []
-    for binary in found.binaries:
-        file, before = binary.file, binary.file.status.st_size
-        with blame(file.path, EXCLUDE_CURE):
-            pruner = Pruner(binary, settings, os.path.dirname(file.path) if changes else None)
+    shrunk = []
+    for binary in survey.binaries:
+        file, name = binary.file, scope.name_of(binary.file.path)
+        folder = os.path.dirname(file.path)
+        with blame(name, EXCLUDE_CURE):
+            pruner = Pruner(
+                binary, settings, folder if changes and os.access(folder, os.W_OK) else None
+            )
             try:
                 rewrite = pruner.plan(advance)
             except UnsupportedError as error:  # as it is, it works
-                found.skipped[file.path] = str(error)
+                kind = remains.MANAGED if str(error) == MANAGED_REASON else remains.UNSAFE
+                survey.leave_whole(binary, str(error), kind)
                 continue
             if pruner.kept_whole:
-                log.note(kept_whole_note(file.path, pruner.kept_whole))
+                log.note(kept_whole_note(name, pruner.kept_whole))
+            if pruner.managed_size:
+                log.warn(f"{shown(name)}: some other GPUs' code stays: {MANAGED_REASON}")
+            survey.remains.add(remains.MANAGED, file.path, pruner.managed_size)
+            option = None if settings.device_debug == "drop" else remains.DROP_DEBUG
+            survey.remains.add(remains.DEBUG, file.path, pruner.debug_size, option)
             if rewrite is None:
                 continue
-            if pruner.managed_size:
-                log.warn(f"{shown(file.path)}: some other GPUs' code stays: {MANAGED_REASON}")
+            new_file = None
             if changes:
-                temporary = changes.create(file.path)
-                pruner.check(rewrite.write(pruner.image, temporary))
-                copy_metadata(file.path, file.status, temporary)
+                new_file = changes.create(file.path)
+                pruner.check(rewrite.write(pruner.image, new_file))
+                copy_metadata(file.path, file.status, new_file)
                 for path in file.paths[1:]:
-                    changes.link(temporary, path)
-        if file.status.st_nlink > len(file.paths):
-            log.warn(
-                f"{shown(file.path)}: its other hard links keep the old file, and so its space"
-            )
-        results.append(PrunedFile(file.path, before, rewrite.layout.size))
-    return results
+                    changes.link(new_file, path)
+        shrunk.append(_Shrunk(file, rewrite.layout.size, new_file))
+    return shrunk
+
+
+def _update_records(
+    scope: Scope,
+    survey: Survey,
+    shrunk: Sequence[_Shrunk],
+    settings: Settings,
+    changes: Replacements | None,
+) -> list[str]:
+    """Write each Python package's new RECORD, and return their paths."""
+    staged = {path: binary.new_file for binary in shrunk for path in binary.file.paths}
+    pruned_before = {
+        path
+        for binary in survey.binaries
+        if settings.device_debug == "drop" or pruned_targets(binary.bundles)
+        for path in binary.file.paths
+    }
+    records = []
+    for record, content in new_records(scope, staged, set(survey.removals), pruned_before):
+        records.append(record)
+        if changes:
+            require_writable(record)
+            folder = os.path.dirname(record)  # it may lie outside the trees
+            finish_killed_run([f"{folder}/{n}" for n in os.listdir(folder) if is_temporary(n)], ())
+            with blame(record):
+                status, new_file = os.lstat(record), changes.create(record, is_last=True)
+                Path(new_file).write_bytes(content)
+                copy_metadata(record, status, new_file)
+    return records
+
+
+def _size(statuses: Iterable[os.stat_result]) -> int:
+    """Add up the regular files, counting each only once however many names it has."""
+    sizes = {(s.st_dev, s.st_ino): s.st_size for s in statuses if stat.S_ISREG(s.st_mode)}
+    return sum(sizes.values())
+
+
+def _old_space(statuses: Iterable[os.stat_result]) -> tuple[int, int]:
+    """Given the names that go, return the bytes set free, and those that other names still hold."""
+    going = list(statuses)
+    names = Counter((status.st_dev, status.st_ino) for status in going)
+    freed = _size(s for s in going if names[s.st_dev, s.st_ino] == s.st_nlink)
+    return freed, _size(going) - freed

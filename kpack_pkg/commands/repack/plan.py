@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from kpack_pkg.base.errors import Cures, shown
 from kpack_pkg.base.reporter import WarningLog
 from kpack_pkg.commands.repack.prefixes import Prefix, find_prefixes
-from kpack_pkg.device_code.kept_for_gpus import Needs
-from kpack_pkg.device_code.loose_files import LooseRules, library_folder
+from kpack_pkg.device_code.loose_files import KernelSet, LooseRules
 from kpack_pkg.fs.file_filter import FileFilter, pieces
-from kpack_pkg.fs.tree import list_tree
 from kpack_pkg.gpu.groups import Grouping, parse_groups
 from kpack_pkg.gpu.targets import is_real_processor
 from kpack_pkg.package_files.original import Original
 from kpack_pkg.settings import Settings
+from kpack_pkg.split.keep_gpus import loose_files_by_set
 from kpack_pkg.split.request import Request
-from kpack_pkg.split.survey import loose_files
 from kpack_pkg.subpackages.plan import HostPlan, plan_host
 
 _CURES = Cures(
@@ -108,11 +107,11 @@ def why_nothing_is_gained(
 def loose_saving(original: Original, settings: Settings) -> int:
     """Return the bytes of loose files that `--gpu` would drop for the GPU that needs the most."""
     request = _request(original, (), settings)
-    loose = loose_files(request, original.root, list_tree(original.root))
-    sizes = {path: os.lstat(os.path.join(original.root, path)).st_size for path in loose.owners}
-    processors = filter(is_real_processor, set(loose.owners.values()))
-    needs = Needs(processors, request.generics)
-    opened = needs.loose_files(loose, lambda path: library_folder(path) or "")
-    kept = (sum(sizes[path] for path in paths) for paths in opened.values())
+    loose = loose_files_by_set(request)
+    sizes: Counter[KernelSet] = Counter()
+    for path, kernel_set in loose.sets.items():
+        sizes[kernel_set] += os.lstat(path).st_size
+    processors = {kernel_set.owner for kernel_set in sizes if is_real_processor(kernel_set.owner)}
+    kept = (sum(sizes[opened] for opened in loose.opened_by([name])) for name in processors)
     total = sum(sizes.values())
     return total - max(kept, default=total)

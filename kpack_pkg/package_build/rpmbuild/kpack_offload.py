@@ -9,8 +9,9 @@ from dataclasses import replace
 
 from kpack_pkg.base.errors import Cures, KpackError, blame
 from kpack_pkg.base.reporter import Reporter, WarningLog
-from kpack_pkg.device_code.loose_files import folders_above, gpu_folders
+from kpack_pkg.device_code.loose_files import gpu_folders
 from kpack_pkg.fs.file_filter import FileFilter, globs
+from kpack_pkg.fs.links import folders_above
 from kpack_pkg.fs.transaction import Transaction, session
 from kpack_pkg.fs.tree import list_tree
 from kpack_pkg.gpu.groups import Grouping, parse_groups

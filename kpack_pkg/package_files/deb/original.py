@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from kpack_pkg.base import limits
 from kpack_pkg.base.errors import FormatError, LimitError
-from kpack_pkg.device_code.loose_files import folders_above
+from kpack_pkg.fs.links import folders_above
 from kpack_pkg.fs.region import open_region
 from kpack_pkg.package_files.deb.control import Control, Stanza
 from kpack_pkg.package_files.deb.write import Content, TarMembers, write_deb

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpack_pkg import KpackError, prune_paths
-from kpack_pkg.commands.prune import bundles, survey
+from kpack_pkg.commands.prune import bundles
 from kpack_pkg.device_code.kept_for_gpus import Needs
 from kpack_pkg.elf import emit
 from kpack_pkg.gpu.targets import Target
@@ -185,7 +185,8 @@ def image(stage):
         stage.put(f"{KERNELS}/{name}", name.encode())
     (stage.tree / KERNELS / "b_gfx1030.dat").symlink_to("a_gfx900.dat")
     (stage.tree / KERNELS / "a_gfx1101.dat").symlink_to("a_gfx1100.dat")
-    stage.put("lib/aotriton.images/amd-gfx11xx/a", b"for a family")
+    stage.put("lib/aotriton.images/amd-gfx11xx/a.aks2", b"for a family")
+    stage.put("lib/aotriton.images/amd-gfx1030/a.aks2", b"for one GPU")
     return stage
 
 
@@ -208,7 +209,7 @@ def test_a_tree(image):
     assert f"warning: {two}: left whole: it has no code for any GPU" in done.stderr
     kept = ["a_gfx1030.dat", "a_gfx900.dat", "b_gfx1030.dat", "fallback.dat"]
     assert names_in(image.tree / KERNELS) == kept
-    assert names_in(image.tree / "lib/aotriton.images") == []
+    assert names_in(image.tree / "lib/aotriton.images") == ["amd-gfx1030"]
     files = {p.stat().st_ino: p.stat().st_size for p in image.tree.rglob("*") if p.is_file()}
     assert report["new_size"] == sum(files.values()) < report["original_size"]
     assert "nothing to prune" in prune(image, "gfx1030").stdout
@@ -230,8 +231,8 @@ def test_loose_files_of_a_sibling_or_behind_a_link(image, gpu, kept):
 
 
 def test_one_file_and_exclusions(image):
-    said = kpack("prune", image.tree / "lib/twin.so", "--gpu=gfx1100").stderr
-    assert "its other hard links keep the old file" in said
+    said = kpack("prune", image.tree / "lib/twin.so", "--gpu=gfx1100").stdout
+    assert "the disk holds" in said and "hard links from elsewhere" in said
     assert (image.tree / "lib/libone.so").read_bytes() == image.originals["lib/libone.so"][
         0
     ].read_bytes()
@@ -316,15 +317,6 @@ def test_a_tree_in_shared_memory(stage):
         shutil.copytree(stage.tree, folder, dirs_exist_ok=True)
         prune_paths([folder], gpus=["gfx90a"])
         assert_pruned(fat, Path(folder, fat.relative_to(stage.tree)), "gfx90a")
-
-
-@pytest.mark.parametrize(("named", "count"), [(None, 0), ("dev", 1), ("dev/lib/libone.so", 1)])
-def test_the_kernels_folders_are_entered_only_by_name(stage, monkeypatch, named, count):
-    stage.add(stage.forged(forge.sample(1, *TARGETS, size=9000)), "dev/lib/libone.so")
-    stage.add(stage.forged(forge.sample(2, *TARGETS, size=9000)), "lib/libtwo.so")
-    monkeypatch.setattr(survey, "_KERNEL_FOLDERS", (f"{stage.tree}/dev/",))
-    paths = [stage.tree, *([stage.tree / named] if named else [])]
-    assert len(prune_paths(paths, gpus=["gfx90a"], dry_run=True).binaries) == 1 + count
 
 
 @pytest.mark.parametrize("fault", ["bytes", "offsets", "pointers"])

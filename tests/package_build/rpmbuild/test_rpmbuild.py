@@ -122,7 +122,7 @@ def test_a_library_and_its_tests_get_separate_archives(any_form, build, library,
 def test_loose_files_under_any_name(any_form, code_object, tmp_path):
     project = any_form
     names = ["a b", "100%{name}%%", "q\"uo'te", "st*r?", "[x]{y,z}", "back\\slash", "é #;$(x)"]
-    moved = {f"{KERNELS}/gfx90a/{name}" for name in names}
+    moved = {f"{KERNELS}/gfx90a/{name}.co" for name in names}
     for path in moved:
         project.ship(path, path.encode())
     kernel = f"{KERNELS}/Kernels.so-000-gfx1100.hsaco"
