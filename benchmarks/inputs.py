@@ -137,8 +137,9 @@ def fat_program(build, path, bundles):
     return size
 
 
-def sid_packages(folder, *names):
-    """Download these from Debian unstable, once, with apt lists of its own."""
+def suite_packages(cache, suite, *names):
+    """Download packages from another Debian suite, once, with apt lists of its own."""
+    folder = cache / suite
     folder.mkdir(parents=True, exist_ok=True)
     if missing := [name for name in names if not any(folder.glob(f"{name}_*.deb"))]:
         said = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian").stdout
@@ -148,7 +149,7 @@ def sid_packages(folder, *names):
             (state / part).mkdir(parents=True, exist_ok=True)
         (state / "status").touch()
         key = "/usr/share/keyrings/debian-archive-keyring.gpg"
-        (state / "sources.list").write_text(f"deb [signed-by={key}] {mirror} sid main\n")
+        (state / "sources.list").write_text(f"deb [signed-by={key}] {mirror} {suite} main\n")
         options = {
             "Dir::State": state,
             "Dir::State::status": state / "status",

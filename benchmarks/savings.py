@@ -64,7 +64,7 @@ def _unpack(debs):
 
 
 def repack():
-    debs, out = inputs.sid_packages(HOME / "sid", *LLAMA), WORK / "out"
+    debs, out = inputs.suite_packages(HOME, "sid", *LLAMA), WORK / "out"
     _row("llama.cpp's libraries from Debian unstable", list(map(Deb, debs)))
     floor = show("dpkg-deb --extract", _unpack(debs))
     shutil.rmtree(TREE)
@@ -81,7 +81,7 @@ def prune():
     floor, done = in_turns(["cp", sparse(), TREE], ours, before=holding(sparse()), repeat=9)
     show("prune --gpu gfx1030", done, show("cp of librocsparse", floor), "1.5x")
     _print_size()
-    _unpack(inputs.sid_packages(HOME / "sid", *LLAMA))
+    _unpack(inputs.suite_packages(HOME, "sid", *LLAMA))
     done = measure(*command, "--gpu=gfx1100", "--device-debug=drop", repeat=1)
     show("llama.cpp's libraries, --device-debug drop", done, goal="256 MiB")
     _print_size("  (goal: 700 MB)")
