@@ -7,7 +7,7 @@ PYTEST := -m pytest -q -n auto -ra
 SUITE := trixie
 POD2MAN := pod2man --utf8 --release $(VERSION) --center kpack-pkg
 
-.PHONY: help check lint quick test test-oldest new-root demo dist deb rpm bench runtimes newest-rpm mutants tables man completion
+.PHONY: help check lint quick test test-oldest new-root demo dist deb rpm bench histories runtimes newest-rpm mutants tables man completion
 .NOTPARALLEL:
 
 help:
@@ -19,6 +19,7 @@ help:
 	@echo 'make deb         set up, then build our own Debian packages into dist/'
 	@echo 'make rpm         build our own RPMs into dist/'
 	@echo 'make bench       set up, then measure speed, memory and sizes'
+	@echo 'make histories   set up, then run every history of releases on eight package managers'
 	@echo 'make runtimes    set up, then run the bridge on every HIP runtime that can be had'
 	@echo 'make newest-rpm  set up, then run the RPM tests on the rpm of Debian unstable'
 	@echo 'make mutants     set up, then break each check in turn and see that a test fails'
@@ -68,6 +69,11 @@ rpm:
 bench:
 	scripts/set-up check
 	$(INSTALLED) $(PYTHON) -m benchmarks $(ROWS)
+
+histories:
+	scripts/set-up check
+	scripts/set-up histories
+	scripts/histories
 
 runtimes:
 	scripts/set-up check

@@ -9,6 +9,7 @@ from typing import Any
 from kpack_pkg.api.keywords import settings_from, takes_settings
 from kpack_pkg.base.errors import StrPath, UsageError, blame
 from kpack_pkg.base.reporter import Reporter
+from kpack_pkg.commands.prune.copies import prune_copies
 from kpack_pkg.commands.prune.inputs import inputs_from
 from kpack_pkg.commands.prune.outcome import PruneOutcome
 from kpack_pkg.commands.prune.run import prune
@@ -32,12 +33,19 @@ def repack_packages(
 
 @takes_settings(FrontEnd.PRUNE)
 def prune_paths(
-    paths: Sequence[StrPath], *, root: StrPath | None = None, dry_run: bool = False, **settings: Any
+    paths: Sequence[StrPath],
+    *,
+    output_dir: StrPath | None = None,
+    root: StrPath | None = None,
+    dry_run: bool = False,
+    **settings: Any,
 ) -> PruneOutcome:
     """Do what `kpack-pkg prune` does, and return its result instead of printing it."""
     names, chosen = _paths(paths), settings_from(settings, FrontEnd.PRUNE)
     try:
         inputs = inputs_from(names, None if root is None else os.fspath(root))
+        if output_dir is not None:
+            return prune_copies(inputs, os.fspath(output_dir), chosen, Reporter(), dry_run)
         return prune(inputs, chosen, Reporter(), dry_run, owners_of)
     except OSError as error:
         with blame(error.filename or names[0]):

@@ -15,7 +15,7 @@ _INSTALL = {".deb": "apt install --allow-downgrades", ".rpm": "dnf install"}
 
 def print_install_commands(paths: Sequence[str], folder: str) -> None:
     """Print a command for each format. `folder` is the output folder, as the user typed it."""
-    if not paths:
+    if not any(path.endswith(tuple(_INSTALL)) for path in paths):
         return
     print("The new packages are unsigned. To install them, run:")
     for ending, command in _INSTALL.items():

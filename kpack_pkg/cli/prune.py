@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import textwrap
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -10,9 +11,11 @@ from contextlib import nullcontext
 from kpack_pkg.base.errors import shown
 from kpack_pkg.cli import options
 from kpack_pkg.cli.console import Console, counted, print_outcome_json, print_table, size
+from kpack_pkg.cli.new_packages import print_install_commands
 from kpack_pkg.cli.parser import Parser
+from kpack_pkg.commands.prune.copies import prune_copies
 from kpack_pkg.commands.prune.inputs import inputs_from
-from kpack_pkg.commands.prune.outcome import PruneOutcome, Remainder
+from kpack_pkg.commands.prune.outcome import PrunedFile, PruneOutcome, Remainder
 from kpack_pkg.commands.prune.run import prune
 from kpack_pkg.installed.owners import owners_of
 from kpack_pkg.settings import FrontEnd, Settings
@@ -25,7 +28,13 @@ _PATHS_SHOWN = 3  # for each kind of code that remains
 
 def configure(parser: Parser) -> None:
     parser.add_argument(
-        "paths", nargs="*", metavar="PATH", help="a file or a tree, changed in place"
+        "paths",
+        nargs="*",
+        metavar="PATH",
+        help="a file or a tree; with -d, a wheel or a package too",
+    )
+    parser.add_argument(
+        "-d", "--output-dir", metavar="OUT", help="write smaller copies here, and change no input"
     )
     parser.add_argument(
         "--root", metavar="DIR", help="an unpacked image, within which paths and links are resolved"
@@ -39,7 +48,10 @@ def configure(parser: Parser) -> None:
 def run(args: argparse.Namespace, console: Console) -> int:
     settings = Settings.of(FrontEnd.PRUNE).given(args.settings)
     inputs = inputs_from(args.paths, args.root)
-    outcome = prune(inputs, settings, console, args.dry_run, owners_of)
+    if args.output_dir is None:
+        outcome = prune(inputs, settings, console, args.dry_run, owners_of)
+    else:
+        outcome = prune_copies(inputs, args.output_dir, settings, console, args.dry_run)
     with nullcontext() if args.dry_run else console.after_change():
         if args.json:
             print_outcome_json(outcome, dry_run=args.dry_run)
@@ -47,6 +59,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
         if args.list:
             _print_list(outcome)
         _print_sizes(outcome)
+        _print_outputs(outcome.outputs, args.output_dir)
         _print_saving(outcome, args.dry_run)
         _print_remains(outcome.remains)
     return 0
@@ -71,6 +84,18 @@ def _print_sizes(outcome: PruneOutcome) -> None:
         return
     rows.append(("all files", outcome.original_size, outcome.new_size))
     title = textwrap.shorten(f"for {', '.join(outcome.gpus)}", _PATH_WIDTH, placeholder=" ...")
+    _print_before_and_after(title, rows)
+
+
+def _print_outputs(outputs: Sequence[PrunedFile], folder: str) -> None:
+    if outputs:
+        print()
+        rows = [(os.path.basename(path), old, new) for path, old, new in outputs]
+        _print_before_and_after(_tail(f"in {folder}", _PATH_WIDTH), rows)
+        print_install_commands([file.path for file in outputs], folder)
+
+
+def _print_before_and_after(title: str, rows: Sequence[tuple[str, int, int]]) -> None:
     cells = [(_tail(label, _PATH_WIDTH), size(old), size(new)) for label, old, new in rows]
     print_table([(title, "before", "after"), *cells], "<>>")
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import hashlib
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from typing import ClassVar, NamedTuple
@@ -72,6 +72,10 @@ class Original(ABC):
             ) from None
         size = os.path.getsize(path)
         return WrittenPackage(path, package.name, size, installed_size, package.is_debug)
+
+    def relations_on_earlier_repacks(self, processors: Iterable[str]) -> dict[str, list[str]]:
+        """Return what a new package needs to replace an earlier repack for these processors."""
+        return {}
 
     @abstractmethod
     def _write(self, package: NewPackage, folder: str) -> tuple[str, int]:

@@ -44,7 +44,7 @@ def open_folders(tree: str) -> dict[str, int]:
     for folder, _, _ in os.walk(tree):
         mode = stat.S_IMODE(os.lstat(folder).st_mode)
         if not mode & stat.S_IWUSR:
-            modes[os.path.relpath(folder, tree)] = mode
+            modes[folder] = mode
             os.chmod(folder, mode | stat.S_IWUSR)
     return modes
 

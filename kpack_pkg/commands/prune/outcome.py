@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 
 class PrunedFile(NamedTuple):
@@ -26,7 +26,10 @@ class Remainder(NamedTuple):
 
 
 class PruneOutcome(NamedTuple):
-    """The fields are also the keys of `prune --json`. All paths are real and absolute."""
+    """The fields are also the keys of `prune --json`.
+
+    Paths are real and absolute. With -d, they start with their input as it was typed.
+    """
 
     gpus: tuple[str, ...]
     binaries: tuple[PrunedFile, ...]  # each under the first of its hard links
@@ -41,3 +44,14 @@ class PruneOutcome(NamedTuple):
     freed: int  # the difference less `held_by_links`, and so it can be below 0
     held_by_links: int  # the size of the old files that a hard link from elsewhere keeps
     warnings: tuple[str, ...]
+    outputs: tuple[PrunedFile, ...] = ()  # what -d wrote, each with the size of its input
+
+    def with_paths(self, rename: Callable[[str], str]) -> PruneOutcome:
+        return self._replace(
+            binaries=tuple(file._replace(path=rename(file.path)) for file in self.binaries),
+            removed=tuple(file._replace(path=rename(file.path)) for file in self.removed),
+            rewritten=tuple(map(rename, self.rewritten)),
+            removed_folders=tuple(map(rename, self.removed_folders)),
+            skipped=tuple(file._replace(path=rename(file.path)) for file in self.skipped),
+            remains=tuple(r._replace(paths=tuple(map(rename, r.paths))) for r in self.remains),
+        )

@@ -29,8 +29,9 @@ from kpack_pkg.fs.replace_installed import (
 )
 from kpack_pkg.fs.tree import File
 from kpack_pkg.gpu.option import parse_gpus
-from kpack_pkg.gpu.targets import sort_names
+from kpack_pkg.gpu.targets import Target, sort_names
 from kpack_pkg.hip.fat import pruned_targets
+from kpack_pkg.package_files.detect import package_kind, refuse_other_archive
 from kpack_pkg.settings import Settings
 
 
@@ -48,13 +49,11 @@ def prune(
     owners_of: Callable[[Sequence[str]], Sequence[str]] = lambda paths: (),
 ) -> PruneOutcome:
     """Prune the inputs in place. `owners_of` names the packages that some files belong to."""
-    if not settings.gpu:
-        raise UsageError("name the processors to keep with --gpu, or give --gpu native")
-    if settings.device_debug == "split":
-        raise UsageError("prune writes no archive, so --device-debug is keep or drop")
     log = WarningLog(reporter)
-    gpus = parse_gpus(settings.gpu, log)
+    gpus = gpus_to_keep(settings, log)
     locations = [resolve_input(given) for given in inputs]
+    for given, location in zip(inputs, locations):
+        _refuse_archive(given, location)
     folders = {path if os.path.isdir(path) else os.path.dirname(path) for path in locations}
 
     with locked(folders, reporter, shared=dry_run):
@@ -112,6 +111,24 @@ def prune(
         held_by_links=held,
         warnings=tuple(log.warnings),
     )
+
+
+def gpus_to_keep(settings: Settings, reporter: Reporter) -> tuple[Target, ...]:
+    """Read --gpu, and refuse settings with which prune cannot work."""
+    if not settings.gpu:
+        raise UsageError("name the processors to keep with --gpu, or give --gpu native")
+    if settings.device_debug == "split":
+        raise UsageError("prune writes no archive, so --device-debug is keep or drop")
+    return parse_gpus(settings.gpu, reporter)
+
+
+def _refuse_archive(given: Input, location: str) -> None:
+    if package_kind(location):
+        raise UsageError(
+            f"{shown(given.path)}: a wheel or a package is never changed in place; "
+            "name an output folder with -d"
+        )
+    refuse_other_archive(location)
 
 
 def _emptied_folders(folders: Iterable[str], removals: Iterable[str]) -> list[str]:

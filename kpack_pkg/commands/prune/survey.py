@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from kpack_pkg.base.errors import KpackError, UnsupportedError, blame, shown
+from kpack_pkg.base.errors import KpackError, UnsupportedError, blame
 from kpack_pkg.commands.prune import remains as kinds
 from kpack_pkg.commands.prune.remains import Remains, UnprunableCode, code_entries
 from kpack_pkg.commands.prune.walk import Scope
@@ -26,12 +26,12 @@ from kpack_pkg.gpu.targets import Target, parse_target, sort_names
 from kpack_pkg.hip.binary import State, classify, holds_bundles
 from kpack_pkg.hip.stub import is_stub
 from kpack_pkg.hip.wrappers import fatbin_section
+from kpack_pkg.package_files.detect import describe_unopened
 from kpack_pkg.settings import Settings
 
 EXCLUDE_CURE = "exclude it with -X to leave it as it is"
 _NO_CODE = "it has no code for any GPU that is kept"
 _LINKED_TO_EXCLUDED = "it is a hard link to an excluded file"
-_PACKED_ENDINGS = (".whl", ".deb", ".rpm", ".conda", ".zip", ".tar", ".tgz")
 
 
 class Prunable(NamedTuple):
@@ -283,13 +283,9 @@ class Survey:
                 raise KpackError("no file here has code for an AMD GPU")
             refuse_unserved(self._named.processors, self._served, self._built)
         except KpackError as error:
-            packed = [
-                p for p in self._scope.files if p.endswith(_PACKED_ENDINGS) or ".tar." in p[-9:]
-            ]
-            if not packed:
-                raise
-            name = shown(self._scope.name_of(packed[0]))
-            raise KpackError(f"{error}; archives such as {name} were not opened") from None
+            if unopened := describe_unopened(map(self._scope.name_of, self._scope.files)):
+                raise KpackError(f"{error}; {unopened}") from None
+            raise
 
 
 def _processors(targets: Iterable[Target]) -> frozenset[str]:

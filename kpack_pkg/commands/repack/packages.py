@@ -11,8 +11,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
 from kpack_pkg.base.errors import blame
-from kpack_pkg.gpu.groups import ALL
-from kpack_pkg.gpu.targets import sort_names
 from kpack_pkg.package_files import names
 from kpack_pkg.package_files.original import NewPackage, Original, remaining_paths
 from kpack_pkg.package_files.rpm.original import OriginalRpm
@@ -38,9 +36,8 @@ def one_package(original: Original, plans: Sequence[HostPlan]) -> list[NewPackag
     relations = _relations(original, host).get(original.name, {})
     if archives and host.runtime:
         _add_runtime(original, relations, host.runtime)
-    if original.kind == "rpm":
-        built = sort_names(processor for survey in surveys for processor in survey.built)
-        relations["Obsoletes"] = _earlier_device_rpms(original, built)
+    built = (processor for survey in surveys for processor in survey.built)
+    relations.update(original.relations_on_earlier_repacks(built))
     is_compressed = host.is_compressed and 2 * _size(original, archives) > _size(original, paths)
     packages = [NewPackage(original.name, paths, relations, is_compressed=is_compressed)]
 
@@ -110,15 +107,6 @@ def _relations(original: Original, split: PackageSet) -> dict[str, Relations]:
     staying = debian.processors_of_files(original.paths, any_name=False) if split.devices else ()
     stanza = cast("OriginalDeb", original).stanza
     return debian.render(split, debian.DebianHost(original.new_version, stanza, staying))
-
-
-def _earlier_device_rpms(original: Original, processors: Sequence[str]) -> list[str]:
-    """Name the packages that an earlier repack of this version may have left on a machine."""
-    above_every_repack = original.new_version.rpartition("kpack1")[0] + "kpack2"
-    return [
-        f"{names.package(original.name, suffix)} < {above_every_repack}"
-        for suffix in (ALL, *processors)
-    ]
 
 
 def _add_runtime(original: Original, relations: Relations, runtime: str) -> None:

@@ -6,12 +6,15 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from kpack_pkg.base.errors import FormatError, UnsupportedError
 from kpack_pkg.fs.region import open_region
+from kpack_pkg.gpu.groups import ALL
+from kpack_pkg.gpu.targets import sort_names
+from kpack_pkg.package_files import names
 from kpack_pkg.package_files.extract import Extractor, tar_from
 from kpack_pkg.package_files.original import NewPackage, Original
 from kpack_pkg.package_files.rpm import tags
@@ -73,6 +76,14 @@ class OriginalRpm(Original):
     isa: str  # such as (x86-64), or nothing for noarch
     algorithm: int  # of the files' digests
     positions: Mapping[str, int]  # of each path in the header's lists
+
+    def relations_on_earlier_repacks(self, processors: Iterable[str]) -> dict[str, list[str]]:
+        """Obsolete the device packages of release 0.2's repack, which took the loose files.
+
+        The version is exact, since a distribution may have packages of such names too.
+        """
+        packages = (names.package(self.name, suffix) for suffix in (ALL, *sort_names(processors)))
+        return {"Obsoletes": [f"{name} = {self.version}{_RELEASE_SUFFIX}" for name in packages]}
 
     def _write(self, package: NewPackage, folder: str) -> tuple[str, int]:
         is_host = package.name == self.name
