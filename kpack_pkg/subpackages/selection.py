@@ -36,7 +36,11 @@ Chosen = Optional[Collection[str]]
 _NANOSECONDS = 10**9
 _SUMMARY = "this machine's choice of GPU code: "
 _DESCRIPTION = "Split libraries bring only that code. To change it, run kpack-pkg select."
-_PROTECTING_FILE = f"etc/dnf/protected.d/{names.SELECTION}.conf"
+# With these files, dnf refuses to remove the selection, and zypper heeds it in a dist-upgrade.
+_PROTECTING_FILES = {
+    f"etc/dnf/protected.d/{names.SELECTION}.conf": f"{names.SELECTION}\n",
+    f"etc/zypp/systemCheck.d/{names.SELECTION}.check": f"requires:{names.SELECTION}\n",
+}
 # An RPM starts with its magic, its format, 70 bytes that we fill, and "Linux, signed in a header".
 _RPM_LEAD = b"\xed\xab\xee\xdb\3\0" + bytes(70) + b"\0\1\0\5" + bytes(16)
 _SIBLINGS = {sibling for processor in GPUS for sibling in siblings_of(processor)}
@@ -174,19 +178,22 @@ def _write_rpm(
     for name in earlier_releases.selectors_for(GPUS):
         add_relation(header, "Obsoletes", name)
 
-    # dnf refuses to remove a package that is named in this file.
-    text = f"{names.SELECTION}\n"
-    write_text(f"{scratch}/protected", text)
+    files = [_rpm_file(name, text, seconds, scratch) for name, text in _PROTECTING_FILES.items()]
+    lead = lead_for(names.SELECTION, _RPM_LEAD)
+    write_rpm(f"{scratch}/selection.rpm", lead, header, files, level=3)
+    shutil.copyfile(f"{scratch}/selection.rpm", path)
+
+
+def _rpm_file(path: str, text: str, seconds: int, scratch: str) -> RpmFile:
+    content = os.path.join(scratch, os.path.basename(path))
+    write_text(content, text)
     values = {tag: default for tag, (_, default) in tags.PER_FILE.items()}
     for tag in (*tags.OF_THE_HOST_ALONE, tags.CAPABILITIES):
         del values[tag]
     values[tags.MODES] = stat.S_IFREG | 0o644
     values[tags.TIMES] = seconds
     values[tags.DIGESTS] = hashlib.sha256(text.encode()).hexdigest()
-    file = RpmFile(_PROTECTING_FILE, values, len(text), f"{scratch}/protected")
-    lead = lead_for(names.SELECTION, _RPM_LEAD)
-    write_rpm(f"{scratch}/selection.rpm", lead, header, [file], level=3)
-    shutil.copyfile(f"{scratch}/selection.rpm", path)
+    return RpmFile(path, values, len(text), content)
 
 
 def _now() -> int:

@@ -1,139 +1,214 @@
-"""Ask real apt and dnf what they would install from a set, and have them really install it."""
+"""Every package manager that judges our relations, each on a scratch root and a local repository.
 
-import hashlib
-import json
+`make check` has the first four. scripts/histories fetches the rest, and names their folder in
+KPACK_MORE_MANAGERS.
+"""
+
+import os
+import shlex
 import shutil
 from pathlib import Path
-from typing import NamedTuple, Optional
 
+from test_assets.builder import MissingTool
 from tests.support import debian, rpm
-from tests.support.sets import GPUS, DebSet, RpmSet
-from tests.support.tools import kpack, run
+from tests.support.tools import EXTRA_TOOLS, run, version_of, which
+
+MORE = os.environ.get("KPACK_MORE_MANAGERS")
+LIBRARIES = "usr/lib/x86_64-linux-gnu"
 
 
-class Wish(NamedTuple):
-    """What a user types, and which GPUs must then have their code."""
-
-    package: str
-    gpus: tuple = tuple(GPUS)
-    selected: Optional[tuple] = None  # None on a machine that has made no choice
-    also: tuple = ()
-
-
-def wishes(kind):
-    found = [Wish(name) for name in ("libbase", "libdata", "tools")]
-    for host in ("libbase", "libdata"):
-        for gpu, other in zip(GPUS, [*GPUS[1:], GPUS[0]]):
-            found += [Wish(host, (gpu,), (gpu,)), Wish(host, (gpu, other), (gpu, other))]
-            has_a_name = host == "libbase" or gpu in GPUS[: 3 if kind == "deb" else 2]
-            if has_a_name:
-                found.append(Wish(host, (gpu,), (), (f"{host}-{gpu}",)))
-        found += [Wish(host, (), ()), Wish(host, selected=(), also=(f"{host}-gfx-all",))]
-    return [*found, Wish("tools", ("gfx90a",), ("gfx90a",))]
+def wrap_programs(suite, folder, *names):
+    """Put scripts into `folder` that run the programs of an unpacked suite, on its libraries."""
+    folder.mkdir(exist_ok=True)
+    loader = [suite / LIBRARIES / "ld-linux-x86-64.so.2", "--library-path", suite / LIBRARIES]
+    for name in names:
+        if not (suite / "usr/bin" / name).exists():
+            raise MissingTool(f"{name} in {suite.name}")
+        command = shlex.join(map(str, [*loader, suite / "usr/bin" / name]))
+        (folder / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        (folder / name).chmod(0o755)
 
 
-def own_packages(kind, folder):
-    """Those of kpack-pkg's packages that a distribution has, and each selection that we use."""
-    empty_set = (DebSet if kind == "deb" else RpmSet)([], folder)
-    if kind == "deb":
-        empty_set.empty("kpack-gfx-default")
-        empty_set.empty("libhipkpack1")
-        for selected in {wish.selected for wish in wishes("deb")} - {None}:
-            file = empty_set.folder / "-".join(["selection", *selected])
-            kpack("select", *(selected or ["none"]), "-o", file)
-            status = run("dpkg-deb", "--field", file).stdout + "Status: install ok installed\n"
-            file.with_suffix(".status").write_text(status)
-    else:
-        for name in (*GPUS, "gfx-none"):
-            empty_set.empty(f"kpack-{name}")
-        provided = ["libhipkpack(x86-64) = 99-1", "libhipkpack.so.1()(64bit)"]
-        empty_set.empty("libhipkpack", Provides=provided)
-    empty_set.files()
-    return empty_set
+class Apt(debian.Apt):
+    """The commands of a history. `upgrade` removes nothing, and `full_upgrade` may."""
 
+    kind, major, settings = "deb", 2, ""
+    second_architecture = "i386"
 
-class RealManager:
-    def __init__(self, packages, own, folder):
-        self.packages, self.own, self.folder = packages, own, folder
-        self.repository = folder / "repository"
-        self.repository.mkdir(parents=True)
-        packages.files()
-        self.parts = [*packages.parts, *own.parts]
-        for number, part in enumerate(self.parts):
-            shutil.copy(part.file, self.repository / f"{number}.{packages.kind}")
+    def __init__(self, folder, repository):
+        super().__init__(folder, repository)
+        path = f"{folder}/bin:{os.environ['PATH']}:/usr/sbin:/sbin"
+        self.env = {"APT_CONFIG": str(self.config), "PATH": path, "HOME": str(folder)}
+        if suite := self.suite():
+            wrap_programs(suite, folder / "bin", "apt-get", "apt-cache", "apt-config", "apt-mark")
+        (self.root / "var/lib/dpkg/arch").write_text("amd64\ni386\n")
+        settings = 'APT::Architectures {"amd64"; "i386";}; DPkg::Options:: "--force-unsafe-io";'
+        self.configure(f"{settings} {self.settings.format(root=self.root)}")
 
-    def first_fault(self, wanted, installs):
-        """The first wish that does not end whole, with what goes wrong; or else None."""
-        for wish, installed in zip(wanted, self.plans(wanted) if wanted else ()):
-            names = {part.name for part in installed or ()}
-            if wish.package not in names:
-                return wish, "it cannot be installed"
-            users = [wish.package] if wish.also else names  # a name chooses for one host only
-            if "libbase" in names and not names & {"libhipkpack", "libhipkpack1"}:
-                return wish, "there is no bridge"
-            for gpu in wish.gpus:
-                if lack := self.packages.lack_in(installed, users, gpu):
-                    return wish, f"{gpu} lacks {lack}"
-        if installs and (done := self.install("tools")).returncode:  # only this looks at the files
-            return Wish("tools"), done.output
+    def suite(self):
+        if self.major and version_of("apt-get")[0] != self.major:
+            return EXTRA_TOOLS / f"apt-{self.major}"
         return None
 
+    def configure(self, text):
+        with open(self.root / "etc/apt/apt.conf.d/test", "a") as file:
+            file.write(f"{text}\n")
 
-class RealApt(RealManager):
-    def __init__(self, packages, own, folder):
-        super().__init__(packages, own, folder)
-        stanzas = (
-            f"{packages.control(part)}Filename: ./{number}.deb\nSize: {part.file.stat().st_size}\n"
-            f"SHA256: {hashlib.sha256(part.file.read_bytes()).hexdigest()}\n"
-            for number, part in enumerate(self.parts)
-        )
-        (self.repository / "Packages").write_text("\n".join(stanzas))
-        self.apt = debian.Apt(folder / "root", self.repository)
+    def run(self, *words):
+        return run("apt-get", "-y", *words, env=self.env)
 
-    def plans(self, wanted):
-        for wish in wanted:
-            options = []
-            if wish.selected is not None:
-                status = self.own.folder / ("-".join(["selection", *wish.selected]) + ".status")
-                options = ["-o", f"Dir::State::status={status}"]
-            done = self._apt("--simulate", *options, "install", wish.package, *wish.also)
-            rows = [line.replace("(", " ").split() for line in done.stdout.splitlines()]
-            taken = {(row[1], row[2]) for row in rows if row[:1] == ["Inst"]}
-            is_refused = done.returncode or any(row[:1] == ["Remv"] for row in rows)
-            parts = {(p.name, p.version): p for p in self.parts if p.architecture != "arm64"}
-            yield None if is_refused else [parts[key] for key in taken]
+    def offer(self, repository):
+        (self.root / "etc/apt/sources.list").write_text(f"deb [trusted=yes] file:{repository} ./\n")
+        (self.root / "etc/apt/preferences.d/back").write_text("")
+        self.run("update")
 
-    def _apt(self, *words):
-        env = {"APT_CONFIG": str(self.apt.config), "PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}
-        return run("apt-get", "-y", "-oAPT::Architectures=amd64", *words, env=env, status=None)
+    def install_file(self, path):
+        self.run("install", path)
 
-    def install(self, name):
-        return self._apt("-oDPkg::Options::=--force-unsafe-io", "install", name)
+    def install(self, name, architectures):
+        self.run("install", *(f"{name}:{architecture}" for architecture in architectures))
 
+    def upgrade(self):
+        self.run("upgrade", "--with-new-pkgs")
 
-class RealDnf(RealManager):
-    def __init__(self, packages, own, folder):
-        super().__init__(packages, own, folder)
-        run("createrepo_c", "--quiet", "--no-database", "--workers=1", self.repository)
+    def full_upgrade(self):
+        self.run("full-upgrade")
 
-    def plans(self, wanted):
-        """All in one process, which takes dnf long to start."""
+    def downgrade(self, name, architectures):
+        pin = 'Package: *\nPin: origin ""\nPin-Priority: 1001\n'
+        (self.root / "etc/apt/preferences.d/back").write_text(pin)
+        self.run("install", "--allow-downgrades", *(f"{name}:{a}" for a in architectures))
 
-        def words(wish):
-            selected = () if wish.selected is None else wish.selected or ["gfx-none"]
-            return [*(f"kpack-{name}" for name in selected), wish.package, *wish.also]
-
-        script = Path(__file__).with_name("dnf_plans.py")
-        done = run(
-            *("/usr/bin/python3", "-I", script, self.folder / "plans", self.repository),
-            input=json.dumps(list(map(words, wanted))),
-        )
-        for files in json.loads(done.stdout):
-            yield files and [self.parts[int(Path(file).stem)] for file in files]
-
-    def install(self, name):
-        return rpm.Dnf(self.folder)(self.repository, "install", name, status=None)
+    def autoremove(self):
+        self.run("autoremove")
 
 
-def real_manager(packages, own, folder):
-    return (RealApt if packages.kind == "deb" else RealDnf)(packages, own, folder)
+class Apt3(Apt):
+    major, settings = 3, 'APT::Solver "3.0";'
+
+
+class UnstableApt(Apt):
+    def suite(self):
+        return Path(MORE, "sid")
+
+
+class Aptitude(Apt):
+    major = None
+    settings = (
+        'Dir::Aptitude::state "{root}/var/lib/apt"; Aptitude::Log "/dev/null"; '
+        'Aptitude::LockFile "{root}/lock";'
+    )
+
+    def aptitude(self, *words):
+        run("aptitude", "-y", *words, env=self.env)
+
+    def install(self, name, architectures):
+        self.aptitude("install", *(f"{name}:{architecture}" for architecture in architectures))
+
+    def upgrade(self):
+        self.aptitude("safe-upgrade")
+
+    def full_upgrade(self):
+        self.aptitude("full-upgrade")
+
+
+class UnattendedUpgrades(Apt):
+    major = None
+    settings = (
+        'Unattended-Upgrade {{ Origins-Pattern {{"site=*";}}; LogDir "{root}/var/log"; '
+        'OnlyOnACPower "false"; Skip-Updates-On-Metered-Connections "false"; }};'
+    )
+
+    def upgrade(self):
+        """Only its function `main` takes a root. Its locks and notes get an empty /run."""
+        text = Path(MORE, "unattended/usr/bin/unattended-upgrade").read_text()
+        assert text.count("(main(options))") == 1
+        program = self.root / "unattended-upgrade"
+        program.write_text(text.replace("(main(options))", f"(main(options, {str(self.root)!r}))"))
+        for folder in ("usr/bin", "var/run", "var/lib/unattended-upgrades"):
+            (self.root / folder).mkdir(parents=True, exist_ok=True)
+        shutil.copy(which("dpkg"), self.root / "usr/bin")
+        script = 'mount -t tmpfs none /run && mount -t tmpfs none /var/lib && /usr/bin/python3 "$0"'
+        command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, program]
+        run(*command, env={**self.env, "PYTHONPATH": ""})
+
+
+class Dnf(rpm.Dnf):
+    kind, second_architecture = "rpm", "i686"
+
+    def __init__(self, folder, repository):
+        super().__init__(folder)
+        self.repository = repository
+
+    def run(self, *words):
+        return self(self.repository, *words)
+
+    def offer(self, repository):
+        self.repository = repository
+
+    def install_file(self, path):
+        self.run("install", path)
+
+    def install(self, name, architectures):
+        self.run("install", *(f"{name}.{architecture}" for architecture in architectures))
+
+    def upgrade(self):
+        self.run("upgrade")
+
+    def full_upgrade(self):
+        self.run("upgrade", "--best", "--allowerasing")
+
+    def downgrade(self, name, architectures):
+        self.run("distro-sync", "--allowerasing", name)
+
+    def autoremove(self):
+        self.run("autoremove")
+
+
+class Dnf5(Dnf):
+    def __init__(self, folder, repository):
+        super().__init__(folder, repository)
+        wrap_programs(Path(MORE, "sid"), folder / "bin", "dnf5")
+
+    def run(self, *words):
+        options = self.command(self.repository)[len(rpm.AS_ROOT) + 1 :]
+        env = {"RPM_CONFIGDIR": f"{MORE}/sid/usr/lib/rpm", "HOME": str(self.folder)}
+        return run(*rpm.AS_ROOT, self.folder / "bin/dnf5", *options, "-y", *words, env=env)
+
+
+class Zypper(Dnf):
+    second_architecture = None  # it keeps one package of each name
+
+    def run(self, *words):
+        repositories = self.root / "etc/zypp/repos.d"
+        repositories.mkdir(parents=True, exist_ok=True)
+        name = self.repository.name
+        source = f"[{name}]\nbaseurl=dir:{self.repository}\ngpgcheck=0\nautorefresh=1\n"
+        (repositories / "test.repo").write_text(source)
+        options = ["--root", self.root, "--non-interactive", "--no-gpg-checks"]
+        settings = self.folder / "zypp.conf"  # --root does not move this folder
+        checks = self.root / "etc/zypp/systemCheck.d"
+        settings.write_text(f"[main]\nsolver.checkSystemFileDir = {checks}\n")
+        env = {"HOME": str(self.folder), "ZYPP_CONF": settings, "ZYPP_LOGFILE": os.devnull}
+        return run(*rpm.AS_ROOT, which("zypper"), *options, *words, env=env)
+
+    def upgrade(self):
+        self.run("update")
+
+    def full_upgrade(self):
+        self.run("dist-upgrade")
+
+    def downgrade(self, name, architectures):
+        self.run("dist-upgrade")
+
+    def autoremove(self):
+        """zypper has no such command, but lists what it would take."""
+        said = self.run("--quiet", "packages", "--unneeded").stdout
+        rows = [line.split("|") for line in said.splitlines() if line.startswith("i")]
+        if rows:
+            self.run("remove", "--clean-deps", *(row[2].strip() for row in rows))
+
+
+MANAGERS = [Apt, Apt3, Aptitude, Dnf]
+if MORE:
+    MANAGERS += [UnstableApt, UnattendedUpgrades, Dnf5, Zypper]
