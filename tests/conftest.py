@@ -42,6 +42,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "bridge":
             item.add_marker(pytest.mark.slow)
+    if not os.environ.get("KPACK_MORE_MANAGERS"):
+        items[:] = [item for item in items if not item.get_closest_marker("more_managers")]
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -137,6 +137,7 @@ def test_their_settings_files():
 def test_its_packages_verify_and_hold_their_code(tmp_path, pattern, archives, processors):
     packages = sorted(PREBUILT.glob(pattern))
     said = kpack("verify", *packages).stdout
+    assert "were not judged, as an earlier release of kpack-pkg made it" in said
     assert f"ok: 1 offloaded binary, 1 wrapper, {archives} code objects in {archives} arch" in said
 
     for package in packages:

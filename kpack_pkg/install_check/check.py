@@ -50,7 +50,10 @@ def check_set(
         if _is_host_without_manifest(package):
             devices = files.declared_device_packages(package, companions)
             findings += files.missing_device_packages(package, devices)
-            if count := sum(len(files.loose_files_in(p)) for p in devices.values() if p):
+            present = list(filter(None, devices.values()))
+            for device in present:
+                findings += files.files_of_other_gpus(package.name, device)
+            if count := sum(len(files.loose_files_in(device)) for device in present):
                 loose_files += count
                 unjudged.setdefault(package, "it has no manifest")
                 reporter.warn(
@@ -62,6 +65,8 @@ def check_set(
         audit.require_archives(code.binaries, True, "no package of the set has it")
         findings += files.file_conflicts(code)
         findings += files.unreadable_code(code)
+        for device in code.device_packages:
+            findings += files.files_of_other_gpus(code.host_name, device)
         if code.manifest:
             loose_files += sum(len(share.files) for share in code.manifest.shares.values())
         if code.device_packages and any(not b.marker.host_package for b in code.binaries):
@@ -71,6 +76,7 @@ def check_set(
         findings += _relation_faults(codes, unjudged)
     if not (findings or audit.findings):  # any of those can leave code unused
         findings += files.unused_archives(packages, audit.checked, reporter)
+        findings += files.missing_hosts(packages)
     audit.check_readers()
     if jobs:
         audit.read_code(jobs)

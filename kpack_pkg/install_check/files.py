@@ -10,8 +10,11 @@ from functools import cache
 from kpack_pkg.base.errors import shown
 from kpack_pkg.base.reporter import Reporter
 from kpack_pkg.device_code.audit import CheckedBinary
+from kpack_pkg.device_code.loose_files import LooseRules
 from kpack_pkg.fs.links import folders_above
 from kpack_pkg.gpu.groups import ALL
+from kpack_pkg.gpu.table import chip_of
+from kpack_pkg.gpu.targets import is_real_processor
 from kpack_pkg.install_check.split_code import SplitCode
 from kpack_pkg.package_files import names
 from kpack_pkg.package_files.manifest import is_manifest
@@ -116,6 +119,29 @@ def _host_of_archive(device: Package, path: str) -> str | None:
         more, _, rest = rest.partition("_")
         name += f"_{more}"
     return None
+
+
+def missing_hosts(packages: Sequence[Package]) -> Iterator[str]:
+    """Find the hosts whose H-gfx-all is in the set without them. Loose files name no host."""
+    present = {package.name for package in packages}
+    for package in packages:
+        host = package.name.removesuffix(f"-{ALL}")
+        required = (relation.name for relation in names_in(package.relations.requires))
+        if host not in present and any(name.startswith(f"{host}-") for name in required):
+            yield f"the set has GPU code of {host}, but not that package; name it too"
+
+
+def files_of_other_gpus(host_name: str, device: Package) -> Iterator[str]:
+    """Find what lies in one processor's package, but is named for another processor."""
+    suffix = device.name.removeprefix(f"{host_name}-")
+    for path in device.listing.files if is_real_processor(suffix) else ():
+        if path.endswith(".kpack"):
+            owner: str | None = path.removesuffix(".kpack").rpartition("_")[2]
+        else:
+            owner = LooseRules().owner(path)
+        if owner and is_real_processor(owner) and chip_of(owner) != chip_of(suffix):
+            yield f"{device.name} has /{shown(path)}, which is for another GPU; build it again"
+            return
 
 
 def declared_device_packages(

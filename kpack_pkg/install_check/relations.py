@@ -19,7 +19,7 @@ from kpack_pkg.hip.bridge import SONAME
 from kpack_pkg.install_check.split_code import SplitCode
 from kpack_pkg.package_files import names
 from kpack_pkg.package_files.package import Package
-from kpack_pkg.package_files.relations import Compound, Named, Term, without_alternative
+from kpack_pkg.package_files.relations import Compound, Named, Term, names_in, without_alternative
 from kpack_pkg.package_files.rpm import rich_relations
 from kpack_pkg.subpackages import rpm
 from kpack_pkg.subpackages.package_set import DevicePackage, PackageSet
@@ -58,6 +58,7 @@ def host_faults(host: Package, codes: Sequence[SplitCode]) -> Iterator[str]:
                 yield f"{name} lacks '{field}: {_text(host, missing[0])}'; {_CURE}"
     yield from _surplus_dependencies(host, packages)
     yield from _false_providers(companions, holders)
+    yield from _conflicts_within([host, *holders.values()])
     yield from _foreign_devices(host, codes)
 
 
@@ -180,6 +181,19 @@ def _false_providers(packages: Sequence[Package], holders: Mapping[str, Package]
                     f"{package.name} provides {name}, so a GPU could be left without its code; "
                     "remove that relation"
                 )
+
+
+def _conflicts_within(packages: Sequence[Package]) -> Iterator[str]:
+    """Find a relation by which a host and its device packages keep each other out."""
+    versions = {package.name: package.version for package in packages}
+    for package in packages:
+        for relation in names_in([*package.relations.conflicts, *package.relations.obsoletes]):
+            name = relation.plain_name
+            is_for_this_version = not relation.sign or (
+                "=" in relation.sign and relation.version == versions.get(name)
+            )
+            if name in versions and name != package.name and is_for_this_version:
+                yield f"{package.name} cannot be installed with {name}; remove that relation"
 
 
 def _foreign_devices(host: Package, codes: Sequence[SplitCode]) -> Iterator[str]:

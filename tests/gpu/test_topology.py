@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from kpack_pkg.base.errors import KpackError
 from kpack_pkg.base.reporter import Reporter, WarningLog
+from kpack_pkg.gpu import visibility
 from kpack_pkg.gpu.topology import Runtime, processors, visible_gpus
 from kpack_pkg.gpu.visibility import apply_hip_list, apply_hsa_list
 from tests.support import topologies
@@ -174,3 +176,15 @@ def test_a_kernel_too_old_to_name_its_gpu(topology, monkeypatch):
     topology(0)
     monkeypatch.setenv(OVERRIDE, "10.3.0")  # HSA applies none to such a GPU
     assert "too old" in kpack("gpus", status=1).stderr
+
+
+ENTRIES = st.one_of(st.integers(-1, 4).map(str), st.text("GPU-X0189x+ ", max_size=6))
+
+
+@given(st.lists(ENTRIES, max_size=5), st.lists(st.integers(0, 3), max_size=4))
+def test_no_list_of_devices_names_a_gpu_twice_or_one_that_is_absent(entries, unique_ids):
+    hip_versions = [partial(visibility.apply_hip_list, version=v) for v in ((5, 2), (6, 2))]
+    for apply in (visibility.apply_hsa_list, *hip_versions):
+        kept = apply(",".join(entries), unique_ids)
+        assert len(set(kept)) == len(kept) and set(kept) <= set(range(len(unique_ids)))
+        assert apply(",".join(map(str, kept)), unique_ids) == kept

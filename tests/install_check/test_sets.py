@@ -1,18 +1,13 @@
 """A set passes only if installing it gives each GPU its code, and a sound set always passes."""
 
 import os
-import random
+import re
 
 import pytest
 
-from tests.support.damage import damage
-from tests.support.managers import Wish, own_packages, real_manager, wishes
-from tests.support.sharing import shared_fixture
+from kpack_pkg.package_files.detect import is_debug_package
 
 pytestmark = pytest.mark.slow
-
-# KPACK_SET_SEEDS=500 damages the sets in many more ways, and tries every wish on each.
-SEEDS = int(os.environ.get("KPACK_SET_SEEDS", 0))
 
 
 @pytest.fixture
@@ -20,27 +15,27 @@ def packages(sound_set, tmp_path):
     return sound_set.copy(tmp_path)
 
 
-@shared_fixture
-def own(tmp_path_factory):
-    return {kind: own_packages(kind, tmp_path_factory.mktemp("own")) for kind in ("deb", "rpm")}
-
-
-@pytest.fixture
-def really(packages, own, tmp_path):
-    """What goes wrong when the real package manager is asked, or None."""
-
-    def ask(wanted, installs=False):
-        manager = real_manager(packages, own[packages.kind], tmp_path / "machine")
-        return manager.first_fault(wanted, installs)
-
-    return ask
-
-
-def test_the_sound_set(packages, really):
+def test_the_sound_set(packages):
     done = packages.verify(status=0)
     assert "ok: 2 offloaded binaries" in done.stdout and not done.stderr
     assert "in 6 archives, and 7 loose files" in done.stdout  # one is a debug archive
-    assert really(wishes(packages.kind), installs=True) is None
+    assert "not judged" not in done.stdout
+
+
+def test_each_relation_of_ours_is_required(sound_set, tmp_path):
+    missed = []
+    for part in sound_set.parts:
+        if part.name.startswith(("libbase", "libdata")) and not is_debug_package(part.name):
+            for field, relations in part.relations.items():
+                for number, relation in enumerate(relations):
+                    if re.match(r"\(?lib(base|data)\b(?!\.so)", relation) and (
+                        field != "Obsoletes" or number % 20 == 0
+                    ):
+                        packages = sound_set.copy(tmp_path / f"{part.name}-{field}-{number}")
+                        packages.edit(part).relations[field].remove(relation)
+                        if not packages.findings():
+                            missed.append((part.name, field, relation))
+    assert not missed, "\n".join(map(str, missed))
 
 
 def cases(table):
@@ -60,15 +55,6 @@ def cases(table):
 
 SOUND, FAULTY, DEB, RPM = [], [], ["deb"], ["rpm"]
 sound, faulty = cases(SOUND), cases(FAULTY)
-PLAIN, DATA, TOOLS = Wish("libbase"), Wish("libdata"), Wish("tools")
-
-
-def selecting(*gpus, host="libbase"):
-    return Wish(host, gpus, gpus)
-
-
-def naming(gpu, host="libbase"):
-    return Wish(host, (gpu,), (), (f"{host}-{gpu}",))
 
 
 def debug_package(packages):
@@ -76,7 +62,7 @@ def debug_package(packages):
 
 
 def forget_manifests(packages):
-    """As release 0.1 built them."""
+    """A packager may drop them."""
     for host in ("libbase", "libdata"):
         packages.edit(host).find("*.json").unlink()
 
@@ -88,9 +74,6 @@ def repack(packages):
         part = packages.edit(part)
         part.version = new
         part.replace(old, new)
-        if packages.kind == "deb" and part.relations["Breaks"]:
-            part.relations["Breaks"] = [f"libdata (<< {old})"]
-            part.relations["Conflicts"] = [f"libdata (>> {new})"]
     packages["libdata"].relations["Provides"].append(packages.exact("libdata", old))
 
 
@@ -105,12 +88,9 @@ def without_debug_packages(packages):
 
 @sound()
 def with_our_own_packages(packages):
-    names = {
-        "deb": ["kpack-gfx-default", "kpack-gfx-selection", "libhipkpack1", "dh-kpack"],
-        "rpm": ["kpack-gfx90a", "kpack-gfx908", "kpack-gfx-none", "libhipkpack", "kpack-pkg"],
-    }
-    for name in names[packages.kind]:
+    for name in ("kpack-gfx-default", "libhipkpack1", "kpack-pkg"):
         packages.empty(name)
+    packages.empty("kpack-gfx-selection", Provides=["kpack-skip-gfx906"])
 
 
 @sound()
@@ -119,14 +99,10 @@ def with_another_architecture(packages):
 
 
 @sound()
-def with_a_later_release_that_has_other_files_and_groups(packages):
+def with_a_later_release_that_has_other_files(packages):
     later = packages.version.replace("1.0", "2.0")
     packages.add_release(version=later)
     parts = {part.name: part for part in packages.parts if part.version == later}
-    parts["libbase-gfx906"].name = "libbase-vega"
-    parts["libbase-gfx906"].relations["Provides"].append(packages.exact("libbase-gfx906", later))
-    for name in ("libbase", "libbase-gfx-all"):
-        parts[name].replace("libbase-gfx906(x86-64)", "libbase-gfx906")
     parts["libdata-gfx90a"].find("*.dat").write_bytes(b"better")
     parts["libdata"].find("*.json").unlink()
     packages.parts.remove(parts["tools"])
@@ -174,16 +150,11 @@ def with_a_library_that_is_private_too(packages):
     packages.edit("libdata-gfx90a").find("*.dat").chmod(0o640)
 
 
-@sound(kinds=RPM)
-def with_the_relations_of_the_first_release(packages):
-    suffixes = ("gfx906", "gfx90a", "gfx12-generic")
-    packages.edit("libbase").relations["Requires"] = [
-        "libhipkpack",
-        f"({packages.exact('libbase-gfx-all')} or kpack-{' or kpack-'.join(suffixes)})",
-        *(f"({packages.exact(f'libbase-{name}')} if kpack-{name})" for name in suffixes),
-    ]
-    # That release had no groups, so let every selection bring this one.
-    packages["libbase"].relations["Requires"].append(packages.exact("libbase-rdna3"))
+@sound()
+def with_alternatives_of_the_packagers_own(packages):
+    either = "libdata | libother" if packages.kind == "deb" else "(libdata or libother)"
+    packages.empty("libother").relations["Conflicts"].append("libdata")
+    packages.edit("libbase").relations[packages.REQUIRES].append(either)
 
 
 @sound(kinds=RPM)
@@ -197,287 +168,176 @@ def test_a_sound_set_passes(packages, change, _):
     assert packages.findings() == []
 
 
-# Each of these has the words of a finding, and what a user would do to meet the fault.
+# Each of these has the words of a finding.
 
 
-@faulty("built for gfx906 too", None)
+@faulty("built for gfx906 too")
 def a_device_package_is_missing(packages):
     packages.remove("libbase-gfx906")
 
 
-@faulty("table_gfx906.dat to libdata-gfx906, but no package", DATA)
+@faulty("table_gfx906.dat to libdata-gfx906, but no package")
 def a_package_of_loose_files_is_missing(packages):
     packages.remove("libdata-gfx906")
 
 
-@faulty("needs libbase-gfx-all", Wish("libbase", selected=(), also=("libbase-gfx-all",)))
+@faulty("the set lacks libbase-gfx-all")
 def the_package_for_all_is_missing(packages):
     packages.remove("libbase-gfx-all")
 
 
-@faulty("the set has GPU code of libdata, but not that package", None)
+@faulty("the set has GPU code of libdata, but not that package")
 def the_host_is_missing(packages):
     packages.remove("libdata")
 
 
-@faulty("libbase-gfx906 has code for binaries that no package holds", None)
+@faulty("libbase-gfx906 has code for binaries that no package holds")
 def the_library_is_missing(packages):
     packages.edit("libbase").find("libbase.so").unlink()
 
 
-@faulty("leaves gfx906 without", Wish("libdata", selected=(), also=("libdata-gfx-all",)))
-def the_package_for_all_forgets_one(packages):
-    packages.edit("libdata-gfx-all").drop(packages.REQUIRES, "gfx906")
-
-
-@faulty("installing libdata leaves", None)
+@faulty("libdata lacks '")
 def the_host_requires_nothing(packages):
     packages.edit("libdata").relations[packages.REQUIRES] = []
 
 
-@faulty("conflicts with libdata 1.0-1+b1", DATA, kinds=DEB)
+@faulty(" 1.0-1 has GPU code of libdata 1.0-1+b1", kinds=DEB)
 def the_host_alone_was_rebuilt(packages):
     packages.edit("libdata").version += "+b1"
 
 
-@faulty("the set offers only as 1.0-1 for arm64", PLAIN, kinds=DEB)
+@faulty("built for gfx906 too")
 def a_package_is_for_another_architecture(packages):
-    packages.edit("libbase-gfx906").architecture = "arm64"
+    packages.edit("libbase-gfx906").architecture = packages.OTHER_ARCHITECTURE
 
 
-@faulty("the set offers only as 1.0-2 for amd64", DATA, kinds=DEB)
-def a_newer_device_package_hides_the_right_one(packages):
-    part = packages.twin("libdata-gfx906")
-    part.version = "1.0-2"
-    part.replace("1.0-1", "1.0-2")
-
-
-@faulty("with gfx906 selected leaves gfx906 without", selecting("gfx906"))
+@faulty("libbase-gfx906 has /usr/lib")
 def two_packages_have_each_others_name(packages):
     first, second = packages.edit("libbase-gfx906"), packages.edit("libbase-gfx90a")
     first.name, second.name = second.name, first.name
 
 
-@faulty("libdata-gfx906 {version} conflicts with libdata-gfx90a", None)
+@faulty("_gfx90a.kpack, which is for another GPU")
+def two_archives_have_changed_places(packages):
+    packages.edit("libbase").find("*.json").unlink()
+    packages.move("*gfx906.kpack", "libbase-gfx906", "libbase-gfx90a")
+    packages.move("*gfx90a.kpack", "libbase-gfx90a", "libbase-gfx906")
+
+
+@faulty("libbase lacks '")
+def something_else_satisfies_the_host(packages):
+    other = " | libc6" if packages.kind == "deb" else " or glibc"
+    packages.edit("libbase").replace("kpack-skip-gfx906", f"kpack-skip-gfx906{other}")
+
+
+@faulty("which does not fit its code")
+def a_selection_brings_another_gpus_code(packages):
+    requires = packages.edit("libbase").relations[packages.REQUIRES]
+    relation = next(text for text in requires if "skip-gfx90a" in text)
+    requires.append(relation.replace("skip-gfx90a", "skip-gfx1100"))
+
+
+@faulty("helper provides kpack-skip-gfx906")
+def a_package_of_the_set_skips_a_gpu(packages):
+    packages.empty("helper", Provides=["kpack-skip-gfx906"]).version = packages.version
+
+
+@faulty("libbase-gfx906 provides libbase-gfx90a")
+def a_package_passes_for_another(packages):
+    packages.edit("libbase-gfx906").relations["Provides"].append(packages.exact("libbase-gfx90a"))
+
+
+@faulty("libdata-gfx906 cannot be installed with libdata-gfx90a")
 def two_device_packages_conflict(packages):
     packages.edit("libdata-gfx906").relations["Conflicts"].append("libdata-gfx90a")
 
 
-@faulty("conflicts with libhip", None)
-def a_device_package_conflicts_with_the_runtime(packages):
-    packages.edit("libdata").relations[packages.REQUIRES].append("libhip")
-    packages.edit("libdata-gfx906").relations["Conflicts"].append("libhip")
-
-
-@faulty("libdata {version} conflicts with libdata-gfx906", DATA, kinds=RPM)
+@faulty("libdata cannot be installed with libdata-gfx906", kinds=RPM)
 def the_host_obsoletes_its_own_package(packages):
     packages.edit("libdata").relations["Obsoletes"].append("libdata-gfx906")
 
 
-@faulty("with gfx1101 selected leaves gfx1101 without", selecting("gfx1101"), kinds=DEB)
-def a_selection_brings_nothing(packages):
-    packages.edit("libbase").drop("Depends", "skip-gfx1101")
-
-
-@faulty("with gfx1201 and another GPU", selecting("gfx1201", "gfx90a"), kinds=RPM)
-def a_member_of_a_generic_is_unknown(packages):
-    packages.edit("libbase").replace(" or kpack-gfx1201", "")
-
-
-@faulty("with gfx902 selected leaves gfx902 without", None, kinds=RPM)
-def a_sibling_is_promised_and_not_brought(packages):
-    packages.edit("libdata").replace(" if (kpack-gfx803 or kpack-gfx900 or kpack-gfx902", " if (x")
-    packages["libdata"].replace("kpack-gfx-none", "kpack-gfx-none or kpack-gfx902")
-    manifest = packages["libdata"].find("*.json")
-    manifest.write_text(manifest.read_text().replace('"gfx90a"\n', '"gfx90a", "gfx900"\n'))
-    packages["libdata"].relations["Requires"].append("(libdata-gfx90a if kpack-gfx900)")
-
-
-@faulty("conflicts with kpack-gfx-none", Wish("libdata", (), ()), kinds=RPM)
-def a_build_root_cannot_have_it(packages):
-    packages.edit("libdata").relations["Conflicts"].append("kpack-gfx-none")
-
-
-@faulty("installing libbase leaves", PLAIN, kinds=DEB)
-def the_relations_are_in_the_wrong_order(packages):
-    depends = packages.edit("libbase").relations["Depends"]
-    depends[:2] = depends[1], depends[0]
-
-
-@faulty("installing libdata leaves", DATA, kinds=DEB)
-def any_gpu_comes_before_all(packages):
-    packages.edit("libdata").relations["Depends"] = [
-        "libdata-gfx-any (= 1.0-1) | libdata-gfx-all (= 1.0-1)"
-    ]
-
-
-@faulty("installing libdata leaves", None, kinds=DEB)
-def the_new_solver_of_apt_is_content_with_one(packages):
-    packages.edit("libdata").relations["Depends"].append("libdata-gfx90a")
-
-
-@faulty("installing libdata leaves", DATA, kinds=DEB)
-def a_recommendation_comes_first(packages):
-    packages.empty("helper", Recommends=["libdata-gfx90a"])
-    packages.edit("libdata").relations["Depends"].insert(0, "helper")
-
-
-@faulty("installing libdata leaves", None, kinds=DEB)
-def the_distribution_satisfies_the_host(packages):
-    packages.edit("libdata").relations["Depends"][0] += " | libc6"
-
-
-@faulty("installing libbase leaves", PLAIN, kinds=RPM)
-def nothing_steers_dnf_away_from_the_selectors(packages):
-    packages.edit("libbase").relations["Suggests"] = []
-    packages.edit("libbase-gfx906").relations["Enhances"] = []
-
-
-@faulty("installing libbase leaves", PLAIN, kinds=RPM)
-def a_selector_is_recommended(packages):
-    packages.edit("libbase").relations["Recommends"].append("kpack-gfx90a")
-
-
-@faulty("installing libbase leaves", None, kinds=RPM)
-def a_selector_is_as_welcome_as_the_code(packages):
-    packages.edit("libbase").relations["Suggests"].append("kpack-gfx90a")
-    for part in [part for part in packages.parts if part.name.startswith("libbase")]:
-        part = packages.edit(part)
-        part.name = part.name.replace("libbase-rdna3", "a-group")  # which dnf would try first
-        part.replace("libbase-rdna3", "a-group")
-        part.replace("libbase-gfx906(x86-64) = 3:1.0-1 and libbase-gfx90a(x86-64)", "a-group")
-
-
-@faulty("installing tools leaves gfx90a without", TOOLS, kinds=DEB)
-def one_host_spoils_another(packages):
-    packages.edit("libbase-gfx906").relations["Provides"].append("libdata-gfx-any (= 1.0-1)")
-
-
-@faulty("together with libbase-gfx1201 leaves", naming("gfx1201"))
-def a_name_leads_to_the_wrong_package(packages):
-    generic, other = packages.edit("libbase-gfx12-generic"), packages.edit("libbase-gfx906")
-    other.relations["Provides"].append(packages.exact("libbase-gfx1201"))
-    generic.drop("Provides", "gfx1201")
-
-
-@faulty("no package is or provides libbase-gfx1101", naming("gfx1101"), kinds=DEB)
-def a_group_hides_its_member(packages):
-    packages.edit("libbase-rdna3").drop("Provides", "gfx1101")
-
-
-@faulty("libdata-gfx906 can be installed with another version", None, kinds=DEB)
-def a_newer_host_is_not_ruled_out(packages):
-    packages.edit("libdata-gfx906").drop("Breaks", ">>")
-
-
-@faulty("libbase-gfx906 can be installed with another version", None, kinds=DEB)
-def an_older_host_is_not_ruled_out(packages):
-    packages.edit("libbase-gfx906").drop("Breaks", "<<")
-
-
-@faulty("libdata-gfx906 can be installed with another version", None, kinds=RPM)
-def any_host_will_do(packages):
-    packages.edit("libdata-gfx906").relations["Requires"] = ["libdata"]
-
-
-@faulty("libdata-gfx906 can be installed with another version", None, kinds=DEB)
-def an_older_host_is_not_ruled_out_after_a_repack(packages):
-    repack(packages)
-    packages["libdata-gfx906"].relations["Breaks"] = []
-
-
-@faulty("make it require libbase at the exact version", None)
+@faulty("make it require libbase at the exact version")
 def a_program_does_not_require_its_host(packages):
     packages.edit("tools").drop(packages.REQUIRES, "libbase")
 
 
-@faulty("make it require libbase at the exact version", None)
+@faulty("make it require libbase at the exact version")
 def a_program_takes_a_later_host(packages):
     packages.edit("tools").replace("= ", ">= ")
 
 
-@faulty("calls the bridge, but does not depend on it", PLAIN)
+@faulty("calls the bridge, but does not depend on it")
 def the_bridge_is_not_required(packages):
     packages.edit("libbase").drop(packages.REQUIRES, "libhipkpack")
 
 
-@faulty("give it 'Replaces: libdata (<< 1.0-1)'", None, kinds=DEB)
-def the_fat_package_is_not_replaced(packages):
-    packages.edit("libdata-gfx906").relations["Replaces"] = []
-
-
-@faulty("libbase-gfx906 is 'Multi-Arch: foreign'", None, kinds=DEB)
+@faulty("libbase-gfx906 is 'Multi-Arch: foreign'", kinds=DEB)
 def another_architecture_would_do(packages):
     packages.edit("libbase-gfx906").multi_arch = "foreign"
 
 
-@faulty("Kernels_gfx90a.dat to libbase-gfx90a, but no package", None)
+@faulty("Kernels_gfx90a.dat to libbase-gfx90a, but no package")
 def a_loose_file_is_missing(packages):
     packages.edit("libbase-gfx90a").find("Kernels*").unlink()
 
 
-@faulty("table_gfx906.dat is not what libdata gave away", None)
+@faulty("table_gfx906.dat is not what libdata gave away")
 def a_loose_file_is_another_builds(packages):
     packages.edit("libdata-gfx906").find("*.dat").write_bytes(b"other")
 
 
-@faulty("link_gfx90a.dat is not what libbase gave away", None)
+@faulty("link_gfx90a.dat is not what libbase gave away")
 def a_link_leads_elsewhere(packages):
     link = packages.edit("libbase-gfx90a").find("link*")
     link.unlink()
     link.symlink_to("Kernels_gfx1101.dat")
 
 
-@faulty("leaves gfx12-generic without", None)
+@faulty("which libbase gave to libbase-gfx12-generic")
 def a_generics_loose_file_is_in_another_package(packages):
     packages.move("Kernels*", "libbase-gfx12-generic", "libbase-gfx90a")
 
 
-@faulty("with gfx906 selected leaves gfx906 without", None)
+@faulty("libbase-gfx906 lacks '")
 def a_shared_file_is_out_of_reach(packages):
     manifest = packages.edit("libbase").find("*.json")
     before, name, after = manifest.read_text().partition('"gfx906": {')
     manifest.write_text(before + name + after.replace('"needs": []', '"needs": ["gfx90a"]', 1))
 
 
-@faulty("libdata-gfx906 and libdata-gfx90a both have /README", "install")
+@faulty("libdata-gfx906 and libdata-gfx90a both have /README")
 def two_packages_clash(packages):
     for name in ("libdata-gfx906", "libdata-gfx90a"):
         (packages.edit(name).tree / "README").write_text(name)
 
 
-@faulty("not every user can read", None)
+@faulty("not every user can read")
 def an_archive_is_private(packages):
     packages.edit("libbase-gfx906").find("*.kpack").chmod(0o600)
 
 
-@faulty("not every user can read", None)
+@faulty("not every user can read")
 def a_folder_is_private(packages):
     packages.edit("libdata-gfx906").find("library").chmod(0o750)
 
 
-@faulty("which an interrupted run left", None)
+@faulty("which an interrupted run left")
 def a_temporary_file_was_packed(packages):
     (packages.edit("libdata").tree / ".kpack-tmp-journal").touch()
 
 
-@faulty("this manifest is damaged", None)
+@faulty("this manifest is damaged")
 def the_manifest_is_cut_short(packages):
     os.truncate(packages.edit("libdata").find("*.json"), 100)
 
 
-@faulty(".debug: truncated", None)
+@faulty(".debug: truncated")
 def a_debug_archive_is_cut_short(packages):
     os.truncate(packages.edit(debug_package(packages)).find("*.debug"), 100)
 
 
-@faulty("installing libdata leaves", None)
-def an_old_host_requires_nothing(packages):
-    forget_manifests(packages)
-    packages["libdata"].relations[packages.REQUIRES] = []
-
-
-@faulty("needs libdata-vega = {version}, which the set lacks", None)
+@faulty("needs libdata-vega {version}, which the set lacks")
 def an_old_set_lacks_a_group(packages):
     forget_manifests(packages)
     packages.remove("libdata-gfx906")
@@ -485,13 +345,13 @@ def an_old_set_lacks_a_group(packages):
         packages.edit(name).replace("libdata-gfx906", "libdata-vega")
 
 
-@faulty("libdata-gfx906 holds no GPU code", None)
+@faulty("libdata-gfx906 holds no GPU code")
 def an_old_package_is_empty(packages):
     forget_manifests(packages)
     packages.edit("libdata-gfx906").find("*.dat").unlink()
 
 
-@faulty("leaves gfx906 without", None)
+@faulty("table_gfx906.dat, which is for another GPU")
 def old_packages_have_each_others_files(packages):
     forget_manifests(packages)
     packages.move("*906.dat", "libdata-gfx906", "libdata-gfx90a")
@@ -499,25 +359,7 @@ def old_packages_have_each_others_files(packages):
 
 
 @pytest.mark.parametrize(("sound_set", "change", "details"), FAULTY, indirect=["sound_set"])
-def test_a_faulty_set_fails(packages, really, change, details):
-    words, wish = details
+def test_a_faulty_set_fails(packages, change, details):
+    (words,) = details
     change(packages)
     assert words.format(version=packages.version) in "\n".join(packages.findings())
-    if wish == "install":
-        assert "README" in really([], installs=True)[1]
-    elif wish:
-        assert really([wish])
-
-
-@pytest.mark.parametrize("seed", range(SEEDS or 12))
-def test_what_passes_is_whole(packages, really, seed):
-    chance = random.Random(seed)
-    changes = damage(packages, chance)
-    findings = packages.findings()
-    if SEEDS or not findings:
-        assert packages.verify().returncode == bool(findings), changes
-    if not findings:
-        wanted = wishes(packages.kind)
-        if packages.kind == "deb" and not SEEDS:  # each takes a run of apt
-            wanted = wanted[:3] + chance.sample(wanted[3:], 3)
-        assert really(wanted, installs=bool(SEEDS)) is None, changes

@@ -1,4 +1,4 @@
-"""No way through apt ends without GPU code, or with versions that differ."""
+"""Packages of real builds, through apt. test_histories.py has many more ways."""
 
 import shutil
 
@@ -6,13 +6,14 @@ import pytest
 
 from tests.support import forge, oracle
 from tests.support.debian import KERNELS, LIBRARY, Apt, Source
+from tests.support.machines import index_debs
 from tests.support.sharing import shared_fixture
-from tests.support.tools import run
+from tests.support.tools import kpack, run
 
 pytestmark = pytest.mark.slow
 
 FAT, SPLIT, LATER, FAT_AGAIN = "1.0-1", "2.0-1", "3.0-1", "4.0-1"
-LOOSE = {"gfx90a": "alias.hsaco", "gfx1100": "TensileLibrary_lazy_gfx1100.dat"}
+LOOSE = {"gfx90a": "alias_gfx90a.hsaco", "gfx1100": "TensileLibrary_lazy_gfx1100.dat"}
 BOTH = tuple(LOOSE)
 
 
@@ -48,7 +49,7 @@ class Machine(Apt):
         (self.root / "etc/apt/preferences.d/offer").write_text(pin)
 
     def has(self, version, processors):
-        packages = self.installed
+        packages = {name: v for name, v in self.installed.items() if name.startswith("libwork")}
         assert set(packages.values()) == {version}, packages
         assert {gpu for gpu, name in LOOSE.items() if (self.root / KERNELS / name).exists()} == set(
             processors
@@ -74,9 +75,10 @@ def test_default_install(apt, version, flags):
     apt.has(version, BOTH)
 
 
-def test_one_gpu_across_an_upgrade_and_a_downgrade(apt):
+def test_one_gpu_across_an_upgrade_and_a_downgrade(apt, tmp_path):
     apt.offer(SPLIT)
-    apt("install", "libwork1", "libwork1-gfx1100")
+    kpack("select", "gfx1100", "-o", tmp_path / "choice.deb")
+    apt("install", "libwork1", tmp_path / "choice.deb")
     apt.has(SPLIT, ["gfx1100"])
     apt.offer(LATER)
     apt("dist-upgrade")
@@ -92,9 +94,7 @@ def test_fat_to_split(apt, version):
     apt.offer(FAT)
     apt("install", "libwork1")
     apt.offer(version)
-    apt("upgrade")  # which installs nothing new, and so holds it back
-    apt.has(FAT, BOTH)
-    apt("dist-upgrade")
+    apt("upgrade", "--with-new-pkgs")
     apt.has(version, BOTH)
 
 
@@ -106,11 +106,21 @@ def test_split_to_fat(apt, version):
     apt.has(version, BOTH)
 
 
-def test_dropping_the_other_gpus(apt):
+def test_a_build_with_nokpack_takes_the_loose_files_back(tmp_path, repository, installed):
+    pool, libraries = shutil.copytree(repository[0], tmp_path / "pool"), repository[1]
+    source = Source(tmp_path, installed, libraries[FAT_AGAIN], "3.1-1")
+    for name in LOOSE.values():
+        source.ship(f"{KERNELS}/{name}", b"fat")
+    source.ship(f"{KERNELS}/Kernels.so-000-gfx90a-xnack+.hsaco", b"fat")
+    shutil.copy(source.build(DEB_BUILD_OPTIONS="nokpack")["libwork1"].path, pool)
+    apt = Machine(tmp_path / "root", index_debs(pool), libraries)
     apt.offer(LATER)
     apt("install", "libwork1")
-    apt("remove", "libwork1-gfx1100")
-    apt.has(LATER, ["gfx90a"])
+    apt.offer("3.1-1")
+    apt("upgrade", "--with-new-pkgs")
+    apt("autoremove")
+    assert apt.installed == {"libwork1": "3.1-1"}
+    assert {path.read_bytes() for path in (apt.root / KERNELS).iterdir()} == {b"fat"}
 
 
 def test_a_renamed_host_takes_over_its_loose_files(tmp_path, repository, installed, code_object):

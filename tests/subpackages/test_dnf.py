@@ -1,14 +1,13 @@
-"""No way through dnf ends without GPU code, or with versions that differ."""
+"""Packages of real builds, through dnf. test_histories.py has many more ways."""
 
 import shutil
 
 import pytest
 
-from kpack_pkg.gpu.table import SELECTABLE
 from tests.support import forge, oracle
 from tests.support.rpm import ALONE, KERNELS, LIBRARY, Dnf, Project, rpmbuild
 from tests.support.sharing import shared_fixture
-from tests.support.tools import run
+from tests.support.tools import kpack, run
 
 pytestmark = pytest.mark.slow
 
@@ -23,21 +22,8 @@ VERSIONS = {
 }
 
 
-def test_our_own_spec(own_rpms, tmp_path):
-    assert {f"kpack-{name}" for name in SELECTABLE} < set(own_rpms)
-    assert not own_rpms["kpack-gfx90a"].files
-    assert "usr/lib/rpm/macros.d/macros.kpack" in own_rpms["kpack-rpm-macros"].files
-    assert not own_rpms["kpack-gfx-none"].files
-    assert "usr/lib64/libhipkpack.so.1" in own_rpms["libhipkpack"].files
-    assert "libhipkpack.so.1()(64bit)" in own_rpms["libhipkpack"].query("--provides")
-    root = own_rpms["kpack-pkg"].unpack(tmp_path)
-    (site,) = root.glob("usr/lib/python3*/site-packages")
-    done = run(root / "usr/bin/kpack-pkg", "--version", env={"PYTHONPATH": str(site)})
-    assert done.stdout.split() == ["kpack-pkg", *own_rpms["kpack-pkg"].query("--qf=%{version}")]
-
-
 @shared_fixture
-def releases(tmp_path_factory, installed, build, own_rpms):
+def releases(tmp_path_factory, installed, build):
     """version -> its repository and its fat library."""
     found = {}
     for version, processors in VERSIONS.items():
@@ -49,15 +35,14 @@ def releases(tmp_path_factory, installed, build, own_rpms):
         project.fields.update(
             version=version,
             files="%{_libdir}/lib*\n%{_libdir}/rocblas",
-            globals=f"%global kpack_arches {' '.join(processors)}\n"
-            + "%global kpack_obsolete_arches gfx906" * (version > "3"),
+            globals=f"%global kpack_arches {' '.join(processors)}\n",
         )
         project.fields.update(ALONE if version == "3" else {})
         if version == "6":
             project.defines.update(kpack_groups="both=gfx90a,gfx1100")
         rpms = project.build(*["--without", "kpack"] * (version in "15"))
         repository = tmp_path_factory.mktemp(f"release{version}")
-        for rpm in (*rpms.values(), own_rpms["kpack-gfx90a"], own_rpms["kpack-gfx906"]):
+        for rpm in rpms.values():
             shutil.copy(rpm.path, repository)
         run("createrepo_c", "--quiet", repository)
         found[version] = repository, library
@@ -71,11 +56,11 @@ def dnf(tmp_path, releases):
 
     def step(version, command, processors=None):
         repository, library = releases[version]
-        processors = processors or VERSIONS[version]
+        processors = VERSIONS[version] if processors is None else processors
         machine(repository, *command.split())
         packages = {name: v for name, v in machine.installed.items() if name.startswith("work")}
         assert set(packages.values()) == {version}, packages
-        tables = {path.name: path.read_text() for path in (machine.root / KERNELS).iterdir()}
+        tables = {path.name: path.read_text() for path in (machine.root / KERNELS).glob("*")}
         assert tables == {f"table_{name}.dat": version for name in processors}
         if version in "15":
             assert list(packages) == ["work"]
@@ -93,8 +78,10 @@ def test_default_install(dnf, version, option):
     dnf(version, f"install work {option}")
 
 
-def test_the_package_for_every_gpu_is_excluded(dnf):
-    dnf("2", "install work --exclude=work-gfx-all")
+def test_an_exclude_of_one_gpu_is_refused(tmp_path, releases):
+    machine = Dnf(tmp_path)
+    machine(releases["2"][0], "install", "work", "--exclude=*-gfx906", status=1)
+    assert not machine.installed
 
 
 def test_a_group_takes_over_from_its_members(dnf):
@@ -108,12 +95,14 @@ def test_every_gpu_from_fat_to_split_and_back(dnf):
         dnf(version, "upgrade")
 
 
-def test_one_gpu_by_selector(dnf):
-    dnf("2", "install kpack-gfx90a work", ["gfx90a"])
+def test_one_gpu(dnf, tmp_path):
+    kpack("select", "gfx90a", "-o", tmp_path / "choice.rpm")
+    dnf("2", f"install {tmp_path}/choice.rpm work", ["gfx90a"])
     dnf("3", "upgrade", ["gfx90a"])
     dnf("4", "upgrade", ["gfx90a"])
 
 
-def test_the_selected_processor_is_dropped(dnf):
-    dnf("3", "install kpack-gfx906 work", ["gfx906"])
-    dnf("4", "upgrade")
+def test_the_selected_processor_is_dropped(dnf, tmp_path):
+    kpack("select", "gfx906", "-o", tmp_path / "choice.rpm")
+    dnf("3", f"install {tmp_path}/choice.rpm work", ["gfx906"])
+    dnf("4", "upgrade", [])

@@ -1,4 +1,4 @@
-"""A set of packages: its check against the declarations, and its Debian relations."""
+"""A set of packages: its check against the declarations, and its relations."""
 
 import pytest
 
@@ -9,9 +9,11 @@ from kpack_pkg.formats.archive import Row
 from kpack_pkg.gpu.groups import Grouping
 from kpack_pkg.gpu.table import GENERIC_OF
 from kpack_pkg.package_files.deb.control import Control
-from kpack_pkg.subpackages.debian import VERSION, render
+from kpack_pkg.package_files.names import BRIDGE_VERSION
+from kpack_pkg.subpackages import debian, rpm
 from kpack_pkg.subpackages.package_set import (
     Declared,
+    PackageSet,
     check_declared,
     device_packages,
     promised_packages,
@@ -19,74 +21,87 @@ from kpack_pkg.subpackages.package_set import (
 
 
 def packages_for(processors, **groups):
-    return promised_packages("host", processors.split(), Grouping(groups), True)
+    return promised_packages("host", processors.split(), Grouping(groups))
 
 
-def rendered(packages, fields="", selectors=False):
-    (host,) = Control(f"Package: host\n{fields}").stanzas
+def with_loose_files(packages):
+    devices = {key: device._replace(loose=["table"]) for key, device in packages.devices.items()}
+    return packages._replace(devices=devices)
+
+
+def rendered(packages, fields=""):
+    (stanza,) = Control(f"Package: host\n{fields}").stanzas
     return {
-        name: {key: ", ".join(items).replace(VERSION, "V") for key, items in own.items() if items}
-        for name, own in render(packages, host, selectors).items()
+        name: {key: ", ".join(texts) for key, texts in relations.items() if texts}
+        for name, relations in debian.render(packages, debian.DebianHost("V", stanza)).items()
     }
 
 
 def test_plain_packages():
     packages = packages_for("gfx90a gfx1100")._replace(runtime="libhip (>= 7)", bridge=True)
-    device = {"Provides": "host-gfx-any (= V)", "Breaks": "host (<< V), host (>> V)"}
-    code = "host-gfx-all (= V) | host-gfx-any (= V)"
+    device = {"Provides": "host-gfx-any (= V)"}
+    code = "host-gfx90a (= V) | kpack-skip-gfx90a, host-gfx1100 (= V) | kpack-skip-gfx1100"
     assert rendered(packages) == {
-        "host": {"Depends": f"{code}, libhip (>= 7), libhipkpack1 (>= 0.2.0)"},
+        "host": {"Depends": f"{code}, libhipkpack1 (>= {BRIDGE_VERSION}), libhip (>= 7)"},
         "host-gfx-all": {"Depends": "host-gfx1100 (= V), host-gfx90a (= V)"},
         "host-gfx90a": device,
         "host-gfx1100": device,
     }
 
 
+def test_plain_rpms():
+    relations = rpm.render(packages_for("gfx90a gfx1100"), rpm.RpmHost("V", "(x86-64)"))
+    assert relations["host"]["Requires"] == [
+        "(host-gfx90a(x86-64) = V or kpack-skip-gfx90a)",
+        "(host-gfx1100(x86-64) = V or kpack-skip-gfx1100)",
+    ]
+    obsoleted = {text.removesuffix(" < V") for text in relations["host"]["Obsoletes"]}
+    assert {"host-gfx906", "host-gfx110x", "host-gfx11-generic"} < obsoleted
+    assert obsoleted.isdisjoint(relations)
+    assert not any(relations["host-gfx90a"].values())
+
+
 def test_a_generic_serves_its_members():
-    found = rendered(packages_for("gfx942 gfx9-4-generic"))
-    assert found["host-gfx942"]["Depends"] == "host-gfx9-4-generic (= V)"
-    assert found["host-gfx9-4-generic"]["Provides"] == "host-gfx-any (= V), host-gfx950 (= V)"
+    relations = rendered(packages_for("gfx942 gfx9-4-generic"))
+    assert relations["host-gfx9-4-generic"]["Provides"] == "host-gfx-any (= V), host-gfx950 (= V)"
+    assert relations["host-gfx9-4-generic"]["Breaks"] == "host-gfx950-files (<< V)"
 
 
 def test_both_names_of_one_chip():
-    found = rendered(packages_for("gfx1250 gfx1250-strict"))
-    assert found["host-gfx1250-strict"]["Depends"] == "host-gfx1250 (= V)"
+    relations = rendered(packages_for("gfx1250 gfx1250-strict"))
+    assert relations["host-gfx1250-strict"]["Depends"] == "host-gfx1250 (>= V)"
 
 
-def test_a_group_takes_over_from_its_members():
-    both = ("gfx942", "gfx9-4-generic")
-    group = rendered(packages_for("gfx942 gfx9-4-generic", cdna=both))["host-cdna"]
-    others = ", ".join(f"host-{name} ({sign} V)" for name in both for sign in ("<<", ">>"))
-    assert group["Conflicts"] == group["Replaces"] == others
-    assert "host-gfx942 (= V)" in group["Provides"] and "Depends" not in group
+def test_a_group_takes_loose_files_over_from_its_members():
+    packages = packages_for("gfx940 gfx941", cdna=("gfx940", "gfx941"))
+    assert rendered(packages)["host-cdna"].keys() == {"Provides"}
+    replaced = rendered(with_loose_files(packages))["host-cdna"]["Replaces"].split(", ")
+    assert {"host (<< V)", "host-gfx940 (<< V)", "host-gfx94x (<< V)"} < set(replaced)
 
 
-def test_loose_files_come_from_the_fat_package_or_a_former_name():
-    packages = packages_for("gfx90a")
-    packages.devices["gfx90a"] = packages.devices["gfx90a"]._replace(loose=["table"])
+def test_loose_files_come_from_a_former_name():
+    packages = with_loose_files(packages_for("gfx90a"))
     device = rendered(packages, "Replaces: old\nBreaks: old (<< 2)\n")["host-gfx90a"]
-    assert device["Conflicts"] == "host (<< V), old-gfx-any (<< 2)"
-    assert device["Replaces"] == "host (<< V), old-gfx-any (<< 2), old"
+    assert device["Conflicts"].endswith(", old-gfx-any (<< 2)")
+    assert device["Replaces"].endswith(", old-gfx-any (<< 2), old")
 
 
-def test_selectors_cover_a_processor_that_only_has_a_link():
+def test_a_processor_that_only_has_a_link_brings_the_package_behind_it():
     packages = packages_for("gfx1100")
     packages.devices["gfx1100"] = packages.devices["gfx1100"]._replace(aliases={"gfx1103": "link"})
-    assert rendered(packages, selectors=True)["host"]["Depends"].split(", ") == [
-        "kpack-gfx-default | kpack-gfx-selection",
-        "host-gfx1100 (= V) | kpack-skip-gfx1100 | kpack-gfx-default",
-        "host-gfx1100 (= V) | kpack-skip-gfx1103 | kpack-gfx-default",
-        "host-gfx-all (= V) | host-gfx-any (= V) | kpack-gfx-selection",
+    assert rendered(packages)["host"]["Depends"].split(", ") == [
+        "host-gfx1100 (= V) | kpack-skip-gfx1100",
+        "host-gfx1100 (= V) | kpack-skip-gfx1103",
     ]
 
 
 def test_a_sibling_serves_the_processors_without_code():
-    found = rendered(packages_for("gfx1010 gfx1012 gfx1013"), selectors=True)
-    assert found["host-gfx1010"]["Provides"] == "host-gfx-any (= V), host-gfx1011 (= V)"
-    assert found["host"]["Depends"].split(", ")[1:4] == [
-        "host-gfx1010 (= V) | kpack-skip-gfx1010 | kpack-sibling-gfx1010 | kpack-gfx-default",
-        "host-gfx1010 (= V) | kpack-skip-gfx1011 | kpack-gfx-default",
-        "host-gfx1012 (= V) | kpack-skip-gfx1012 | kpack-gfx-default",
+    relations = rendered(packages_for("gfx1010 gfx1012 gfx1013"))
+    assert relations["host-gfx1010"]["Provides"] == "host-gfx-any (= V), host-gfx1011 (= V)"
+    assert relations["host"]["Depends"].split(", ")[:3] == [
+        "host-gfx1010 (= V) | kpack-skip-gfx1010 | kpack-sibling-gfx1010",
+        "host-gfx1010 (= V) | kpack-skip-gfx1011",
+        "host-gfx1012 (= V) | kpack-skip-gfx1012",
     ]
     with_generic = rendered(packages_for("gfx1010 gfx10-1-generic"))
     assert with_generic["host-gfx1010"]["Provides"] == "host-gfx-any (= V)"
@@ -97,7 +112,7 @@ def planned(code, loose=()):
     rows = {name: [Row(key, name, 0, 1) for key in keys.split()] for name, keys in code.items()}
     owners = {path: named_in(path) for path in loose}
     devices = plan_devices(rows, Loose(owners), owners, GENERIC_OF, "{}.kpack".format)
-    return device_packages(devices, Grouping(), {})
+    return device_packages(devices, Grouping())
 
 
 TENSILE, TUNING = "rocblas/library/table_{}.dat".format, "miopen/db/{}.db".format
@@ -120,9 +135,8 @@ def test_a_package_with_a_part_of_the_code_needs_its_sibling(code, loose, needs)
 
 
 def test_a_siblings_loose_files_come_with_generic_code():
-    found = planned({"gfx10-3-generic": "a"}, [TENSILE("gfx1030")])
-    assert "gfx1031" in found["gfx1030"].serves and "gfx10-3-generic" in found["gfx1030"].needs
-    assert list(found["gfx10-3-generic"].serves) == ["gfx10-3-generic"]
+    packages = PackageSet("host", planned({"gfx10-3-generic": "a"}, [TENSILE("gfx1030")]))
+    assert ("gfx1030", "gfx1031") in packages.dependencies()
 
 
 def declared(suffixes, processors=None):

@@ -119,7 +119,7 @@ class Source:
         self.ship(f"{KERNELS}/Kernels.so-000-gfx90a-xnack+.hsaco", code_object)
         self.ship(f"{KERNELS}/TensileLibrary_lazy_gfx1100.dat", b"for gfx1100")
         shared = self.ship(f"{KERNELS}/TensileLibrary_fallback.dat", b"for all")
-        shared.with_name("alias.hsaco").symlink_to("Kernels.so-000-gfx90a-xnack+.hsaco")
+        shared.with_name("alias_gfx90a.hsaco").symlink_to("Kernels.so-000-gfx90a-xnack+.hsaco")
 
     def rules(self, extra="", addon="--with kpack"):
         # The stand-in runtime belongs to no package. The other commands would only take time.

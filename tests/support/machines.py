@@ -88,7 +88,7 @@ class Machine:
     def has(self, gpus, lacks=()):
         """Each of `gpus` has all that was built for it, `lacks` have nothing, and doctor agrees."""
         libraries = self.releases[self.version][1]
-        versions = {v for name, v in self.installed.items() if name.startswith(tuple(libraries))}
+        versions = {version for name, version in self.installed.items() if name in libraries}
         assert {version.partition("-")[0] for version in versions} == {self.version}
         expected = set()
         for host, fat in libraries.items():
@@ -107,8 +107,12 @@ class Machine:
     def follow_advice(self, gpu):
         (command,) = self.doctor(gpu)["commands"]
         program, *words = shlex.split(command)
-        assert program == self.manager
-        self.run(*words)
+        if program == "kpack-pkg":
+            assert words[0] == "select"
+            self.select("-y", *words[1:])
+        else:
+            assert program == self.manager
+            self.run(*words)
 
     def repository(self, version):
         return self.releases[version][0]
@@ -138,7 +142,7 @@ class AptMachine(Machine, debian.Apt):
     def move_to(self, version):
         self.version = version
         self.offer(self.repository(version))
-        self("dist-upgrade")
+        self("upgrade", "--with-new-pkgs")
 
 
 class DnfMachine(Machine, rpm.Dnf):

@@ -137,7 +137,10 @@ class Project:
 class Dnf:
     def __init__(self, folder):
         self.folder, self.root = Path(folder), Path(folder, "root")
-        (self.folder / "dnf.conf").write_text("[main]\ngpgcheck=0\nplugins=0\nreposdir=/dev/null\n")
+        (self.folder / "dnf.conf").write_text(
+            "[main]\ngpgcheck=0\nplugins=0\nreposdir=/dev/null\n"
+            f"protected_packages=glob:{self.root}/etc/dnf/protected.d/*.conf\n"
+        )
 
     def command(self, repository):
         options = [

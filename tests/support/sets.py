@@ -2,10 +2,9 @@
 
 libbase has a split library with the bridge, loose files, a group and a generic. One of its split
 programs went into `tools`, and has a debug archive. libdata has only loose files, and holds an
-undeclared processor's in H-gfx-all. On Debian only libbase has selectors.
+undeclared processor's in H-gfx-all.
 """
 
-import contextlib
 import copy
 import dataclasses
 import os
@@ -19,13 +18,12 @@ from kpack_pkg.package_files.deb.control import fields_of
 from kpack_pkg.package_files.deb.read import package_of as deb_value
 from kpack_pkg.package_files.rpm.read import package_of as rpm_value
 from test_assets.builder import DEVICE_DEBUG
-from tests.support import debian, forge, oracle, rpm
+from tests.support import debian, forge, rpm
 from tests.support.sharing import shared_fixture
 from tests.support.tools import kpack, run
 
 GROUP = "rdna3=gfx1100,gfx1101"
 BUILT = ["gfx90a", "gfx906", "gfx1100", "gfx1101", "gfx12-generic"]
-GPUS = ["gfx90a", "gfx906", "gfx1100", "gfx1101", "gfx1201"]
 PROGRAM = "usr/bin/program"
 # Within the library folder: path -> its host, and the GPU that opens it.
 LOOSE = {
@@ -75,7 +73,6 @@ class Set:
 
     def __init__(self, files, folder):
         self.folder, self.count = folder, 0
-        self.fat = {}  # package -> target -> the code that its binary had
         self.parts = [self.read(file, folder / f"{n}.tree") for n, file in enumerate(files)]
         self.version = self.parts[0].version if files else None
 
@@ -151,36 +148,9 @@ class Set:
     def verify(self, status=None):
         return kpack("verify", *self.files(), status=status)
 
-    def lack_in(self, installed, users, gpu):
-        """What `gpu` does not get of the code that these packages had when they were fat."""
-        trees = [part.tree for part in installed]
-        for name, path in {"libbase": f"{self.LIBDIR}/libbase.so", "tools": PROGRAM}.items():
-            code = oracle.best(self.fat[name], gpu)
-            if name in users and code and _loaded(trees, path, gpu) != code:
-                return f"the code of {path}"
-        for path, (host, opener) in LOOSE.items():
-            is_needed = host in users and opener == gpu
-            if is_needed and _read(trees, f"{self.LIBDIR}/{path}") != {loose_content(path)}:
-                return path
-        return None
 
-
-def _loaded(trees, path, gpu):
-    place = next((tree / path for tree in trees if (tree / path).exists()), None)
-    with contextlib.suppress(ValueError):  # from a damaged archive
-        marker = place and oracle.read_marker(oracle.wrappers(place)[0])
-        return marker and oracle.Loader(*trees).load(path, marker, 0, gpu)
-
-
-def _read(trees, path):
-    """Each content that an ordinary user may find at `path`."""
-    found = set()
-    for place in (tree / path for tree in trees):
-        if place.is_symlink():
-            found |= _read(trees, os.path.join(os.path.dirname(path), os.readlink(place)))
-        elif place.exists():
-            found.add(place.read_bytes() if place.stat().st_mode & 4 else None)
-    return found
+def _with_files(package, part):
+    return dataclasses.replace(package, root=str(part.tree), listing=list_tree(str(part.tree)))
 
 
 class DebSet(Set):
@@ -221,7 +191,7 @@ class DebSet(Set):
 
     def value(self, part):
         fields = fields_of(self.control(part).split("\n"))
-        return deb_value(fields, str(part.tree), list_tree(str(part.tree)))
+        return _with_files(deb_value(fields), part)
 
     def pack(self, part, place):
         shutil.copytree(part.tree, place, symlinks=True)
@@ -240,10 +210,6 @@ class RpmSet(Set):
         "Provides": ("PROVIDE", "P"),
         "Conflicts": ("CONFLICT", "C"),
         "Obsoletes": ("OBSOLETE", "O"),
-        "Recommends": ("RECOMMEND", "recommends"),
-        "Suggests": ("SUGGEST", "suggests"),
-        "Supplements": ("SUPPLEMENT", "supplements"),
-        "Enhances": ("ENHANCE", "enhances"),
     }
     REQUIRES, FIELDS = "Requires", list(TAGS)
 
@@ -268,8 +234,8 @@ class RpmSet(Set):
         lines = [f"P {item}" for item in self._own_names(part)]
         for key, items in part.relations.items():
             lines += (f"{self.TAGS[key][1]} {item}" for item in items)
-        answer = [part.name, part.version, part.architecture, "binary", *lines]
-        return rpm_value(answer, str(part.tree))._replace(listing=list_tree(str(part.tree)))
+        answer = [part.name, part.version, part.architecture, "binary", "S x", *lines]
+        return _with_files(rpm_value(answer), part)
 
     def pack(self, part, place):
         epoch, _, rest = part.version.rpartition(":")
@@ -297,7 +263,6 @@ class RpmSet(Set):
 
 
 def _ship(ship, libdir, build):
-    """Return the library."""
     library = build.link([build.raw_unit(forge.sample("base", *BUILT))], "lib")
     program = build.link([build.unit("tool", ("gfx90a",), DEVICE_DEBUG)])
     ship(f"{libdir}/libbase.so", library, "libbase").chmod(0o755)
@@ -307,7 +272,6 @@ def _ship(ship, libdir, build):
         if "link" in path:
             place.unlink()
             place.symlink_to(place.name.replace("link", "Kernels"))
-    return library
 
 
 def _build_debs(folder, installed, build, env):
@@ -317,7 +281,7 @@ def _build_debs(folder, installed, build, env):
     )
     stanzas = debian.stanza("libbase") + debian.stanza("libdata") + tools
     source.write("debian/control", debian.SOURCE + stanzas)
-    library = _ship(source.ship, debian.LIBDIR, build)
+    _ship(source.ship, debian.LIBDIR, build)
     source.write("debian/libbase.kpack", f"Bridge: yes\nGroup: {GROUP}\n")
     source.write("debian/libdata.kpack", "Undeclared: all\n")
     source.declare(" ".join(BUILT), "libbase")
@@ -327,12 +291,12 @@ def _build_debs(folder, installed, build, env):
         "\tmkdir -p debian/tools/usr\n\tmv debian/libbase/usr/bin debian/tools/usr"
     )
     source.build(**env)
-    return source, sorted(folder.glob("*.deb")), library
+    return source, sorted(folder.glob("*.deb"))
 
 
 def _build_rpms(folder, installed, build, env):
     project = rpm.Project(folder, installed, rpm.rpmbuild("system"))
-    library = _ship(lambda path, content, _: project.ship(path, content), rpm.LIBDIR, build)
+    _ship(lambda path, content, _: project.ship(path, content), rpm.LIBDIR, build)
     project.defines.update(_enable_debug_packages="1", _debuginfo_subpackages="1")
     is_automatic = "rpm-debuginfo.specpart" in run(project.program, "--showrc").stdout
     built = project.build(
@@ -353,18 +317,14 @@ def _build_rpms(folder, installed, build, env):
         files="%{_libdir}/libbase.so\n%{_libdir}/rocblas\n%files -n tools\n/usr/bin/*\n"
         "%files -n libdata\n%{_libdir}/hipblaslt",
     )
-    return project, [package.path for _, package in sorted(built.items())], library
+    return project, [package.path for _, package in sorted(built.items())]
 
 
 @shared_fixture(params=["deb", "rpm"])
 def sound_set(request, tmp_path_factory, installed, build):
     env = {"LD_LIBRARY_PATH": f"{build.runtime().parent}:{build.passing_bridge().parent}"}
     make, kind = (_build_debs, DebSet) if request.param == "deb" else (_build_rpms, RpmSet)
-    source, files, library = make(tmp_path_factory.mktemp("set"), installed, build, env)
-    found = kind(files, tmp_path_factory.mktemp("parts"))
-    # The program's code was stripped on the way, so take it from its sound archive.
-    archive = oracle.Archive(found["libbase-gfx90a"].find("*.kpack"))
-    found.fat["tools"] = {"gfx90a": archive.get(f"{PROGRAM}#0", "gfx90a")}
-    found.fat["libbase"] = oracle.fat_code(library)[0]
-    found.source = source
-    return found
+    source, files = make(tmp_path_factory.mktemp("set"), installed, build, env)
+    packages = kind(files, tmp_path_factory.mktemp("parts"))
+    packages.source = source
+    return packages

@@ -10,7 +10,7 @@ import pytest
 from tests.support import debian, forge, rpm
 from tests.support.machines import AptMachine, DnfMachine, index_debs
 from tests.support.sharing import shared_fixture
-from tests.support.tools import ROOT, run
+from tests.support.tools import run
 
 OLD, NEW = ["gfx906", "gfx90a"], ["gfx90a", "gfx1200"]
 OWN = {
@@ -24,7 +24,6 @@ RELEASES = {
     "3": (NEW, "gfx110x"),
     "4": (NEW, "rdna=gfx1030,gfx1100"),
 }
-SECOND = ROOT / "test_assets/prebuilt/release-2/packages"  # of a host for gfx906, 1030 and 1100
 EVERY = ["gfx906", "gfx90a", "gfx1030", "gfx1031", "gfx1100", "gfx1101", "gfx1200"]
 
 
@@ -35,25 +34,16 @@ def libraries(build, version):
         yield host, targets, build.link([unit], "lib")
 
 
-def default_package(folder):
-    """kpack-gfx-default, as our own debian/control describes it."""
-    shutil.copytree(ROOT / "debian", folder / "debian")
-    (folder / "debian/tmp/DEBIAN").mkdir(parents=True)
-    run("dpkg-gencontrol", "-pkpack-gfx-default", "-Vmisc:Depends=", cwd=folder)
-    run("dpkg-deb", "--root-owner-group", "--build", "debian/tmp", "default.deb", cwd=folder)
-    return folder / "default.deb"
-
-
 @shared_fixture
 def debs(tmp_path_factory, installed, build):
-    releases, default = {}, default_package(tmp_path_factory.mktemp("default"))
+    releases = {}
     for version, (_, groups) in RELEASES.items():
         source = debian.Source(tmp_path_factory.mktemp("deb"), installed, version=f"{version}-1")
         needs = "Depends: libbase (= ${binary:Version}), $"
         top = debian.stanza("libtop").replace("Depends: $", needs)
         source.write("debian/control", debian.SOURCE + debian.stanza("libbase") + top)
         source.rules("override_dh_strip:\noverride_dh_dwz:\noverride_dh_makeshlibs:")
-        settings = "Selectors: yes\n" + f"Group: {groups}\n" * bool(groups)
+        settings = f"Group: {groups}\n" * bool(groups)
         fat = {}
         for host, _, fat[host] in libraries(build, version):
             source.ship(f"{debian.LIBDIR}/{host}.so", fat[host], host)
@@ -61,14 +51,14 @@ def debs(tmp_path_factory, installed, build):
         pool = tmp_path_factory.mktemp("pool")
         # dpkg-buildpackage would add only what takes time here: a clean-up, and records.
         source.run("dh", "binary", "--with", "kpack", DEB_RULES_REQUIRES_ROOT="no")
-        for path in (default, *source.folder.parent.glob("*.deb")):
+        for path in source.folder.parent.glob("*.deb"):
             shutil.copy(path, pool)
         releases[version] = index_debs(pool), fat
     return releases
 
 
 @shared_fixture
-def rpms(tmp_path_factory, installed, build, own_rpms):
+def rpms(tmp_path_factory, installed, build):
     releases = {}
     for version, (_, groups) in RELEASES.items():
         repository, fat = tmp_path_factory.mktemp(f"release{version}"), {}
@@ -80,14 +70,11 @@ def rpms(tmp_path_factory, installed, build, own_rpms):
             project.defines.update(
                 kpack_arches=" ".join(targets),
                 kpack_groups=groups or "%{nil}",
-                kpack_obsolete_arches="gfx906 gfx110x",
             )
             fields = {**rpm.ALONE, "requires": "Requires: libbase"} if is_top else {"globals": ""}
             built = project.build(name=host, version=version, files="/usr/lib64/*.so", **fields)
             for package in built.values():
                 shutil.copy(package.path, repository)
-        for name in (*EVERY, "gfx908", "gfx-none"):
-            shutil.copy(own_rpms[f"kpack-{name}"].path, repository)
         run("createrepo_c", "--quiet", repository)
         releases[version] = repository, fat
     return releases

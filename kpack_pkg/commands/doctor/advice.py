@@ -76,7 +76,8 @@ class Adviser:
             packages = _packages_with_files(host, diagnosis.processor)
             if not packages:  # a marker of release 0.1 does not say what was built
                 return diagnosis._replace(status=Status.NOT_BUILT)
-            if self._is_left_out_by_choice(host, packages):
+            is_on_offer = not any(_has_left_the_archive(host, name) for name in packages)
+            if is_on_offer and self._is_left_out_by_choice(host, packages):
                 self._to_select.add(processor)
             else:
                 self._fetch(host, packages)
@@ -141,7 +142,7 @@ class Adviser:
         """Install these with what they need. One that is installed already has lost files."""
         missing = {name for name in host.with_needs(packages) if not host.has(name)}
         for name in sorted({*missing, *packages}):
-            if host.offered_in_other_versions and name not in host.offered:
+            if _has_left_the_archive(host, name):
                 self.hints[describe_unavailable(host, name)] = None
                 continue
             known = host.candidates.get(name)
@@ -197,6 +198,10 @@ def _packages_with_files(host: InstalledHost, processor: str) -> set[str]:
     if host.is_known_in_full:
         return host.packages_for(processor)
     return {names.package(host.name, processor)}
+
+
+def _has_left_the_archive(host: InstalledHost, name: str) -> bool:
+    return bool(host.offered_in_other_versions) and name not in host.offered
 
 
 def _knows_no_siblings(bridge_version: str) -> bool:

@@ -4,10 +4,11 @@ import re
 import shlex
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
-from tests.support import forge, rpm, two_libraries
+from tests.support import forge, managers, rpm, two_libraries
 from tests.support.machines import index_debs, make_deb, make_rpms
 from tests.support.sharing import shared_fixture
 from tests.support.tools import KPACK, run, which
@@ -36,9 +37,8 @@ def others(tmp_path_factory):
 def use_one_gpu(machine, others, *more):
     """Give it release 1 with the code for gfx90a, and a program that uses it."""
     machine.offer(machine.repository("1"), others[machine.manager])
-    if machine.manager == "apt":
-        machine.select("-y", "gfx90a")
-    machine.run("install", *(["kpack-gfx90a"] if machine.manager == "dnf" else []), "app", *more)
+    machine.select("-y", "gfx90a")
+    machine.run("install", "app", *more)
 
 
 def test_newer_versions_are_left_alone(machine, others):
@@ -87,13 +87,14 @@ def test_another_package_needs_the_code(machine, others):
     assert "nothing to change" in machine.select("-y", "gfx90a").stdout
 
 
-def test_dnf_takes_back_the_first_step_if_the_second_cannot_be_taken(dnf, others):
+def test_dnf_says_how_far_it_came_if_the_second_step_cannot_be_taken(dnf, others):
     use_one_gpu(dnf, others, "picky")
-    said = dnf.refuses("none")
-    assert "take back" in said and "would also remove picky" in said
+    said = dnf.select("-y", "gfx1100", status=1).stderr
+    assert "would also remove picky" in said and "installed: kpack-gfx-selection" in said
+    dnf.has(["gfx90a", "gfx1100"])
     run("rpm", "--erase", "picky", env=dnf.env)
-    dnf.configure("excludepkgs=kpack-gfx90a")
-    assert "would also remove app" in dnf.refuses("none")
+    dnf.select("-y", "gfx1100")
+    dnf.has(["gfx1100"], ["gfx90a"])
 
 
 def test_a_hold_on_gpu_code_is_respected(apt, others):
@@ -191,7 +192,7 @@ def test_no_package_mends_a_copy_of_a_library(apt, others):
     copy.parent.mkdir(parents=True)
     shutil.copy(apt.root / apt.libdir / "libbase.so", copy)
     data = copy.read_bytes()
-    copy.write_bytes(data.replace(b"kpack/libbase_@", b"kpock/libbase_@"))  # it finds no archive
+    copy.write_bytes(data.replace(b"kpack/libbase_", b"kpock/libbase_"))  # it finds no archive
     report = apt.doctor("gfx90a")
     assert (report["ok"], report["commands"]) == (False, [])
     assert "no package brought this copy of libbase" in report["hints"][0]
@@ -229,38 +230,28 @@ def test_a_foreign_architecture_with_dnf(dnf, installed, build, tmp_path):
     repository = built["work"].path.parents[1]
     run("createrepo_c", "--quiet", repository)
     dnf.offer(dnf.repository("1"), repository)
-    dnf.run("install", "work.i686", "kpack-gfx90a")
+    dnf.select("-y", "gfx90a")
+    dnf.run("install", "work.i686")
     dnf.select("-y", "gfx1100")
     have = run("rpm", "-qa", "--qf=%{name}.%{arch} ", "work*", env=dnf.env).stdout.split()
     assert sorted(have) == ["work-gfx1100.i686", "work.i686"]
 
 
-@pytest.mark.parametrize("precaution", [None, "select", "relation"])
-def test_aptitude_upgrades_a_fat_library(apt, tmp_path, precaution):
-    """What the manual says of safe-upgrade, of the two ways to prevent that, and of the cure."""
-    pool, tree = shutil.copytree(apt.repository("1"), tmp_path / "pool"), tmp_path / "tree"
-    for path in pool.glob("libtop*"):
-        path.unlink()
-    if precaution == "relation":
-        (host,) = pool.glob("libbase_*")
-        run("dpkg-deb", "--raw-extract", host, tree)
-        control, more = tree / "DEBIAN/control", "libbase-gfx-all (= 1-1) | kpack-gfx-selection"
-        control.write_text(control.read_text().replace("Depends: ", f"Depends: {more}, "))
-        run("dpkg-deb", "-Znone", "--build", tree, host)
-    apt.offer(index_debs(pool))
-    apt.dpkg("-i", make_deb(tmp_path / "fat", "libbase", "0-1", Architecture="amd64"))
-    if precaution == "select":
-        apt.select("-y", "gfx90a", "gfx1100")
-    (apt.root / "var/lib/aptitude").mkdir()
-    state = f'Dir::Aptitude::state "{apt.root}/var/lib/aptitude"; Aptitude::Log "/dev/null";'
-    apt.configure(f'{state} Aptitude::LockFile "{apt.root}/lock";')
-    run("aptitude", "-y", "safe-upgrade", env={**apt.env, "HOME": str(tmp_path)})
-
-    def devices():
-        return {name[8:] for name in apt.installed if re.match("libbase-gfx[0-9]", name)}
-
-    assert apt.installed["libbase"] == "1-1"
-    assert len(devices()) == {None: 1, "select": 2, "relation": 5}[precaution]
-    if precaution != "select":
-        apt.select("-y", "gfx90a", "gfx1100")
-    assert devices() == {"gfx90a", "gfx1100"}
+@pytest.mark.more_managers
+def test_dnf5_with_a_user_who_narrows_its_output(dnf, monkeypatch):
+    suite = Path(managers.MORE, "sid")
+    managers.wrap_programs(suite, dnf.folder / "sid", "dnf5", "rpm")
+    for name, program in {"dnf": "dnf5", "rpm": "rpm"}.items():
+        script = dnf.folder / "bin" / name
+        text = re.sub(rf"/\S*/{name} ", f"{dnf.folder}/sid/{program} ", script.read_text(), count=1)
+        script.write_text(text)
+    monkeypatch.setenv("RPM_CONFIGDIR", f"{suite}/usr/lib/rpm")
+    monkeypatch.setenv("DNF5_FORCE_COLUMNS", "40")
+    dnf.run("install", "libtop")
+    for gpus, others in (["gfx1100"], ["gfx90a"]), (["gfx90a"], ["gfx1100"]):
+        dnf.select("-y", *gpus)
+        dnf.has(gpus, others)
+    dnf.select("-y", "--undo")
+    dnf.has(two_libraries.EVERY)
+    dnf.run("remove", "libtop")
+    assert not dnf.installed

@@ -1,9 +1,12 @@
 """One choice of GPUs for a whole machine, through real apt and dnf."""
 
+import re
+import shlex
+
 import pytest
 
 from tests.support import two_libraries
-from tests.support.tools import kpack
+from tests.support.tools import kpack, run, which
 from tests.support.two_libraries import EVERY
 
 pytestmark = pytest.mark.slow
@@ -62,6 +65,7 @@ def test_an_upgrade_adds_one_selected_target_and_drops_another(machine):
     machine.has(["gfx906", "gfx1200"], ["gfx90a", "gfx1100"])
     machine.move_to("2")
     machine.has(["gfx906", "gfx1200"], ["gfx90a", "gfx1100"])
+    machine.run("autoremove")
     assert not [name for name in machine.installed if name.startswith("lib") and "906" in name]
 
 
@@ -69,10 +73,9 @@ def test_an_upgrade_drops_the_only_selected_target(machine):
     machine.select("-y", "gfx906")
     machine.run("install", "libtop")
     machine.move_to("2")
-    machine.has(["gfx906"])
-    done = machine.select("-y", "gfx906")  # dnf has fallen back on every GPU's code
-    assert "warning: there is no code for gfx906 in libbase, libtop;" in done.stderr
     machine.has(["gfx906"], EVERY[1:])
+    done = machine.select("-y", "gfx906")
+    assert "warning: there is no code for gfx906 in libbase, libtop;" in done.stderr
 
 
 @pytest.mark.parametrize("choice", ["gfx1101", "all"])
@@ -81,6 +84,7 @@ def test_regrouping(machine, choice):
     machine.run("install", "libtop")
     for version in "34":
         machine.move_to(version)
+        machine.run("autoremove")
         machine.has(*([EVERY] if choice == "all" else [[choice], ["gfx90a"]]))
         assert ("libbase-gfx110x" in machine.installed) == (version == "3")
 
@@ -100,36 +104,72 @@ def test_a_choice_is_undone_wholly(machine):
     machine.run("install", "libtop")
     machine.select("-y", "--undo")
     machine.has(EVERY)
-    left = [name for name in machine.installed if name.startswith("kpack-")]
-    assert left == {"apt": ["kpack-gfx-default"], "dnf": []}[machine.manager]
+    assert "kpack-gfx-selection" not in machine.installed
     assert "nothing to change" in machine.select("--undo").stdout
 
 
-def test_undoing_a_choice_that_no_library_has_met(apt):
-    apt.select("-y", "none")
-    apt.select("-y", "--undo")
-    assert not apt.installed
+def test_undoing_a_choice_that_no_library_has_met(machine):
+    machine.select("-y", "none")
+    machine.select("-y", "--undo")
+    assert not machine.installed
 
 
-def test_naming_a_device_package_keeps_its_meaning(apt):
-    apt("install", "libbase", "libbase-gfx1030", "libtop", "libtop-gfx1030")
-    apt.has(["gfx1030"], ["gfx90a", "gfx1100"])
-    assert "libtop-gfx10-3-generic" in apt.installed
+def test_naming_a_device_package_leaves_no_gpu_without_code(machine):
+    machine.run("install", "libtop", "libbase-gfx1030")
+    machine.has(EVERY)
 
 
-def test_regrouping_keeps_a_gpu_that_was_picked_by_hand(apt):
-    apt.move_to("2")
-    apt("install", "libbase", "libbase-gfx1101", "libtop", "libtop-gfx1101")
-    for version in "34":
-        apt.move_to(version)
-        apt.has(["gfx1101"])
+def test_a_selection_package_written_for_later(machine, tmp_path):
+    file = tmp_path / ("choice.deb" if machine.manager == "apt" else "choice.rpm")
+    kpack("select", "gfx1100", "-o", file)
+    first = file.read_bytes()
+    machine.run("install", file, "libtop")
+    machine.has(["gfx1100"], ["gfx90a", "gfx1030"])
+    assert "nothing to change" in machine.select("-y", "gfx1100").stdout
+    other = "dnf" if machine.manager == "apt" else "apt"
+    said = kpack("select", "gfx90a", "-o", file, "--manager", other, status=2).stderr
+    assert f"{other} cannot install" in said and file.read_bytes() == first
 
 
-def test_a_selection_package_written_for_later(apt, tmp_path):
-    kpack("select", "gfx1100", "-o", tmp_path / "choice.deb")
-    assert not apt.installed
-    apt("install", tmp_path / "choice.deb", "libtop")
-    apt.has(["gfx1100"], ["gfx90a", "gfx1030"])
+def test_what_select_adds_goes_with_its_library(machine):
+    machine.select("-y", "none")
+    machine.run("install", "libtop")
+    machine.select("-y", "gfx1100")
+    machine.run("remove", "libtop")
+    machine.run("autoremove")
+    assert list(machine.installed) == ["kpack-gfx-selection"]
+
+
+def test_the_selection_is_protected(machine):
+    machine.select("-y", "gfx1100")
+    machine.run("install", "libtop")
+    program = "apt-get" if machine.manager == "apt" else "dnf"
+    said = run(program, "-y", "remove", "kpack-gfx-selection", env=machine.env, status="fail")
+    assert re.search("(?i)essential|protected", said.output)
+    machine.has(["gfx1100"], ["gfx90a"])
+
+
+def test_a_machine_that_demands_signatures_is_told_how_to_sign(dnf, tmp_path, monkeypatch):
+    dnf.run("install", "libtop")
+    env = {**dnf.env, "GNUPGHOME": str(tmp_path / "keys")}
+    (tmp_path / "keys").mkdir(mode=0o700)
+    (tmp_path / ".rpmmacros").write_text(
+        f"%_pkgverify_level all\n%_gpg_name owner\n%__gpg {which('gpg')}\n"
+    )
+    commands = re.findall(r"(?m)^  (.*)", dnf.refuses("gfx1100"))
+    monkeypatch.chdir(tmp_path)
+    try:
+        run("gpg", "--batch", "--passphrase=", "--quick-gen-key", "owner", "rsa2048", env=env)
+        run("gpg", "--armor", "--output=key", "--export", env=env)
+        run("rpm", "--import", tmp_path / "key", env=env)
+        for program, *words in map(shlex.split, commands):
+            if program == "kpack-pkg":
+                dnf.select("-y", *words[1:])
+            else:
+                run(program, *words, *["-y"] * (program == "dnf"), env=env)
+    finally:
+        run("gpgconf", "--kill", "gpg-agent", env=env)
+    dnf.has(["gfx1100"], ["gfx90a", "gfx1030"])
 
 
 def test_choices_of_one_date_replace_each_other(apt, tmp_path, monkeypatch):
@@ -142,11 +182,6 @@ def test_choices_of_one_date_replace_each_other(apt, tmp_path, monkeypatch):
     monkeypatch.delenv("SOURCE_DATE_EPOCH")
     apt.select("-y", "gfx1100")
     apt.has(["gfx1100"], ["gfx90a"])
-
-
-def test_dnf_never_picks_the_selector_of_another_gpu(dnf):
-    dnf.run("install", "kpack-gfx908", "libtop")
-    assert [name for name in dnf.installed if name.startswith("kpack-")] == ["kpack-gfx908"]
 
 
 def test_a_refusal_by_the_package_manager_changes_nothing(machine):

@@ -202,11 +202,11 @@ def test_loose_files_are_moved_and_never_stripped(source, code_object):
     assert loose == {
         "libwork1": ["TensileLibrary_fallback.dat"],
         "libwork1-gfx-all": [],
-        "libwork1-gfx90a": ["Kernels.so-000-gfx90a-xnack+.hsaco", "alias.hsaco"],
+        "libwork1-gfx90a": ["Kernels.so-000-gfx90a-xnack+.hsaco", "alias_gfx90a.hsaco"],
         "libwork1-gfx1100": ["TensileLibrary_lazy_gfx1100.dat"],
     }
     device = debs["libwork1-gfx90a"]
-    assert (device.unpack() / KERNELS / "alias.hsaco").read_bytes() == code_object
+    assert (device.unpack() / KERNELS / "alias_gfx90a.hsaco").read_bytes() == code_object
     assert device.field("Replaces") == device.field("Conflicts") == "libwork1 (<< 1.0-1)"
     assert set(source.dbgsym) == {"libwork1-dbgsym"}
     assert debs["libwork1"].field("Targets") == "gfx90a gfx1100"

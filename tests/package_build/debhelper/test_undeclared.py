@@ -56,7 +56,9 @@ def test_a_host_with_only_loose_files(tmp_path, installed, code_object):
     ]
     assert "usr/share/own/gfx1200/blob" in debs["libwork1-gfx1200"].files
     assert f"{KERNELS}/keep_gfx803.dat" in debs["libwork1"].files
-    assert (debs["libwork1-gfx90a"].unpack() / KERNELS / "alias.hsaco").read_bytes() == code_object
+    assert (
+        debs["libwork1-gfx90a"].unpack() / KERNELS / "alias_gfx90a.hsaco"
+    ).read_bytes() == code_object
 
 
 def test_without_the_add_on(source):
