@@ -198,12 +198,6 @@ class Settings:
         front_ends=BUILDS,
         macro="kpack_undeclared",
     )
-    selectors: bool | None = _row(
-        None,
-        "has no effect: every host follows the machine's choice of GPUs",
-        switch,
-        front_ends=FrontEnd.DEBIAN | FrontEnd.REPACK,
-    )
     skip_empty: bool = _row(
         False, "leave out declared packages that get no code", switch, front_ends=FrontEnd.DEBIAN
     )

@@ -6,7 +6,7 @@
 %global site_packages %{_prefix}/lib/python%{python_abi}/site-packages
 
 Name:           kpack-pkg
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        Split HIP fat binaries into one package per GPU
 License:        MIT
@@ -91,6 +91,10 @@ scripts/self-test %{interpreter} %{buildroot}%{site_packages} %{buildroot}%{_lib
 %{_libdir}/libhipkpack.so.1
 
 %changelog
+* Tue Dec 29 2026 The kpack-pkg developers <kpack-pkg@example.org> - 0.3.0-1
+- Replace the selector packages with the selection that kpack-pkg select makes.
+- CHANGELOG.md has the upgrade steps, and the other changes.
+
 * Sat Dec 26 2026 The kpack-pkg developers <kpack-pkg@example.org> - 0.2.0-1
 - Add repack and prune, and move device debug information to debug packages.
 

@@ -105,7 +105,6 @@ def test_their_settings_files():
     assert read_settings(str(SECOND / "libwork1.kpack")) == Settings(
         bridge="no",
         runtime_depends="none",
-        selectors=True,
         group=("gfx11xx cdna=gfx908,gfx90a",),
         undeclared="all",
         archive_dir="/opt/work/${DEB_HOST_MULTIARCH}/kpack",
@@ -114,7 +113,6 @@ def test_their_settings_files():
     assert read_settings(str(THIRD / "libwork1.kpack")) == Settings(
         bridge="no",
         runtime_depends="none",
-        selectors=True,
         group=("gfx11xx cdna=gfx908,gfx90a",),
         device_debug="drop",
         shard_may_lack=("libexec/tests",),

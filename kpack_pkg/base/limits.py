@@ -24,6 +24,4 @@ NESTING = 8
 PATH_DEPTH = 512  # of a file in a package
 TEXT_BYTES = 64 * MIB  # of a package's control file or manifest
 RELATION_DEPTH = 32  # of the brackets in an RPM relation
-RELATION_CASES = 4096  # that one relation unfolds into
-CHAIN_LENGTH = 128  # of packages of a set that each require the next
 IN_MEMORY_BYTES = 128 * MIB  # of one decoded object; more goes to a temporary file

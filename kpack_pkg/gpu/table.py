@@ -114,16 +114,16 @@ _DEVICE_IDS = {
 }
 
 
-class Gpu(NamedTuple):
+class Processor(NamedTuple):
     name: str
     flag: int
     generic: str | None
     chip: str | None
 
 
-def _parse_row(line: str) -> Gpu:
+def _parse_row(line: str) -> Processor:
     name, flag, generic, chip = line.split()
-    return Gpu(name, int(flag, 16), generic.strip("-") or None, chip.strip("-") or None)
+    return Processor(name, int(flag, 16), generic.strip("-") or None, chip.strip("-") or None)
 
 
 _HEADING, *_LINES = _TABLE.strip().splitlines()

@@ -11,7 +11,7 @@ from kpack_pkg.gpu.targets import REAL_PROCESSOR, is_processor
 SELECTION = "kpack-gfx-selection"  # the package by which a machine chooses its GPUs
 SKIP_PREFIX = "kpack-skip-"
 DEBIAN_BRIDGE, RPM_BRIDGE = "libhipkpack1", "libhipkpack"
-BRIDGE_VERSION = "0.2.0"  # the oldest bridge that serves all that we write
+BRIDGE_VERSION = "0.3.0"  # the oldest bridge that serves all that we write
 
 
 def package(host: str, suffix: str) -> str:

@@ -24,7 +24,7 @@ from kpack_pkg.split.earlier_run import old_archives
 from kpack_pkg.split.keep_gpus import narrow
 from kpack_pkg.split.missing_loose import missing_loose_files
 from kpack_pkg.split.outcome import Outcome, describe
-from kpack_pkg.split.plan import Change, make_plan, reason_for_bridge
+from kpack_pkg.split.plan import BinaryChange, make_plan, reason_for_bridge
 from kpack_pkg.split.request import Request
 from kpack_pkg.split.shards import add_shards
 from kpack_pkg.split.survey import survey
@@ -149,7 +149,7 @@ def _with_digests(marker: Marker, digests: Digests) -> Marker:
     return marker._replace(digests={p: digests.get(p, {}).get(name, "") for p in marker.digests})
 
 
-def _lay_out(change: Change, cure: str) -> Rewrite:
+def _lay_out(change: BinaryChange, cure: str) -> Rewrite:
     with blame(change.file.path, cure):
         image = Image.parse(change.file.open())
         if change.marker is None:

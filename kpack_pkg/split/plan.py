@@ -27,7 +27,7 @@ from kpack_pkg.split.survey import Survey
 _UNKNOWN_DIGEST = "0" * DIGEST_DIGITS  # it holds the place until the code has been read
 
 
-class Change(NamedTuple):
+class BinaryChange(NamedTuple):
     """What is to become of one binary. With no marker, it keeps its device code or its marker."""
 
     file: File
@@ -38,7 +38,7 @@ class Change(NamedTuple):
 class Plan(NamedTuple):
     request: Request
     survey: Survey
-    changes: list[Change]
+    changes: list[BinaryChange]
     repairs: list[File]
     archives: list[Contents]  # to be written
     debug_archives: list[Contents]
@@ -80,14 +80,15 @@ def make_plan(request: Request, survey: Survey) -> Plan:
         devices[name] = devices[name]._replace(debug_archive=request.debug_name(name))
     attached = _to_attach(request, survey)
     changes = [
-        Change(i.file, _marker(i, request, survey), i.file.path in attached) for i in survey.fat
+        BinaryChange(i.file, _marker(i, request, survey), i.file.path in attached)
+        for i in survey.fat
     ]
     changes += (
-        Change(item.file, None, item.file.path in attached)
+        BinaryChange(item.file, None, item.file.path in attached)
         for item in survey.split
         if item.needs_repair or item.file.path in attached
     )
-    changes += map(Change, survey.crashing)
+    changes += map(BinaryChange, survey.crashing)
     repairs = [item.file for item in survey.split if item.needs_repair] + survey.crashing
     return Plan(
         request=request,

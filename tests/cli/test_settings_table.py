@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -50,9 +51,9 @@ def test_every_switch_turns_both_ways(front_end):
 
 
 def test_an_option_turns_off_what_the_file_turns_on():
-    base = parse_settings("Drop-Spirv: yes\nBridge: yes\nSelectors: yes\nSkip-Empty: yes")
-    words = ["--no-drop-spirv", "--bridge=auto", "--no-selectors", "--no-skip-empty"]
-    assert parsed(FrontEnd.DEBIAN, *words, base=base) == Settings(selectors=False)
+    base = parse_settings("Drop-Spirv: yes\nBridge: yes\nSkip-Empty: yes")
+    words = ["--no-drop-spirv", "--bridge=auto", "--no-skip-empty"]
+    assert parsed(FrontEnd.DEBIAN, *words, base=base) == Settings()
 
 
 @pytest.mark.parametrize("front_end", MANUALS, ids=lambda front_end: front_end.name)
@@ -62,7 +63,7 @@ def test_the_manuals_have_every_setting(front_end):
         text += (ROOT / "docs/packaging.md").read_text()
     for name, row in rows_of(front_end).items():
         is_macro = front_end == FrontEnd.RPM and row.macro
-        assert (f"%{row.macro}" if is_macro else f"--{option_name(name)}") in text
+        assert re.search(f"%{row.macro}" if is_macro else f"--(no-)?{option_name(name)}", text)
 
 
 def test_the_rpm_macros_pass_on_every_macro():
@@ -79,10 +80,10 @@ def test_dh_kpack_takes_each_spelling(tmp_path):
     (tmp_path / "kpack-pkg").write_text('#!/bin/sh\n[ $1 = getopt ] && cat getopt || echo "$@"\n')
     (tmp_path / "kpack-pkg").chmod(0o755)
     (tmp_path / "debian").symlink_to(ROOT / "examples/shards/debian")
-    words = "--bridge auto --selectors --no-loose-files --no-drop-spirv --skip-empty --level 3 -Xa"
+    words = "--bridge auto --no-loose-files --no-drop-spirv --skip-empty --level 3 -Xa"
     said = run("perl", "-I.", "./dh_kpack", *words.split(), cwd=tmp_path).stdout.split()
     assert parsed(FrontEnd.DEBIAN, *said[2:]) == Settings(
-        selectors=True, loose_files=False, skip_empty=True, level=3, exclude=("a",)
+        loose_files=False, skip_empty=True, level=3, exclude=("a",)
     )
 
 

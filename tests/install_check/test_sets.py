@@ -22,19 +22,26 @@ def test_the_sound_set(packages):
     assert "not judged" not in done.stdout
 
 
+def our_relations(part):
+    for field, relations in part.relations.items():
+        ours = [text for text in relations if re.match(r"\(?lib(base|data)\b(?!\.so)", text)]
+        if field == "Conflicts":
+            ours = [text for text in ours if text not in part.relations["Breaks"]]
+        yield from ((field, text) for text in ours[:: 20 if field == "Obsoletes" else 1])
+
+
 def test_each_relation_of_ours_is_required(sound_set, tmp_path):
     missed = []
     for part in sound_set.parts:
-        if part.name.startswith(("libbase", "libdata")) and not is_debug_package(part.name):
-            for field, relations in part.relations.items():
-                for number, relation in enumerate(relations):
-                    if re.match(r"\(?lib(base|data)\b(?!\.so)", relation) and (
-                        field != "Obsoletes" or number % 20 == 0
-                    ):
-                        packages = sound_set.copy(tmp_path / f"{part.name}-{field}-{number}")
-                        packages.edit(part).relations[field].remove(relation)
-                        if not packages.findings():
-                            missed.append((part.name, field, relation))
+        if part.name == "tools" or is_debug_package(part.name):
+            continue
+        for number, (field, relation) in enumerate(our_relations(part)):
+            packages = sound_set.copy(tmp_path / f"{part.name}-{number}")
+            relations = packages.edit(part).relations
+            for key in {field, "Conflicts" if field == "Breaks" else field}:  # these count alike
+                relations[key] = [text for text in relations[key] if text != relation]
+            if not packages.findings():
+                missed.append((part.name, field, relation))
     assert not missed, "\n".join(map(str, missed))
 
 

@@ -78,10 +78,10 @@ def test_debian_targets_that_nobody_declared(source, wide, tmp_path):
     source.declare()
     source.ship(debian.LIBRARY, wide)
     source.fails("has code for gfx1101")
-    source.write("debian/libwork1.kpack", "Undeclared: all\nSelectors: yes\n")
+    source.write("debian/libwork1.kpack", "Undeclared: all\n")
     debs = source.build()
     assert set(debs) == {"libwork1", "libwork1-gfx-all", "libwork1-gfx90a", "libwork1-gfx1100"}
-    needs = "libwork1-gfx-all (= 1.0-1) | kpack-skip-gfx1200 | kpack-gfx-default"
+    needs = "libwork1-gfx-all (= 1.0-1) | kpack-skip-gfx1200"
     assert needs in debs["libwork1"].field("Depends")
     root = unpack([debs["libwork1"], debs["libwork1-gfx-all"]], tmp_path / "root")
     oracle.assert_same_code(wide, debian.LIBRARY, root, gpus=["gfx1101", "gfx1200"])
@@ -93,10 +93,8 @@ def test_rpm_targets_that_nobody_declared(tmp_path, installed, wide):
     project.fails("has code for gfx1101")
     rpms = project.build("--define=kpack_undeclared all")
     assert set(rpms) == {"work", "work-gfx-all", "work-gfx90a", "work-gfx1100"}
-    requires = rpms["work"].query("--requires")
-    assert any(
-        r.startswith("(work-gfx-all = 3:1.0-1 if") and "kpack-gfx1200" in r for r in requires
-    )
+    needs = "(work-gfx-all(x86-64) = 3:1.0-1 or kpack-skip-gfx1200)"
+    assert needs in rpms["work"].query("--requires")
     root = unpack([rpms["work"], rpms["work-gfx-all"]], tmp_path / "root")
     oracle.assert_same_code(wide, rpm.LIBRARY, root, gpus=["gfx1101", "gfx1200"])
 
@@ -134,18 +132,18 @@ def test_a_private_prefix_follows_rpm_prefix(project, library, tmp_path):
 def test_dh_attaches_the_bridge_where_the_runtime_needs_it(source, build, old_runtime, tmp_path):
     debs = source.build(**old_runtime)
     depends = debs["libwork1"].field("Depends")
-    assert "libhipkpack1" in depends and "kpack-gfx-default | kpack-gfx-selection" in depends
+    assert "libhipkpack1" in depends
     root = unpack(debs.values(), tmp_path / "root")
     assert_runs_offloaded(build, root / debian.LIBRARY, bridged=True)
 
     source.write("debian/kpack", "Runtime-Depends: none\n")  # which built before there was a bridge
     host = source.build(**old_runtime)["libwork1"]
-    assert "kpack" not in host.field("Depends")
+    assert "libhipkpack" not in host.field("Depends")
     assert_runs_offloaded(build, host.unpack() / debian.LIBRARY)
 
-    source.write("debian/kpack", "Runtime-Depends: none\nBridge: yes\nSelectors: no\n")
+    source.write("debian/kpack", "Runtime-Depends: none\nBridge: yes\n")
     depends = source.build(**old_runtime)["libwork1"].field("Depends")
-    assert "libhipkpack1" in depends and "kpack-gfx-default" not in depends
+    assert "libhipkpack1" in depends
 
 
 def test_dh_says_how_to_get_the_bridge(source, build, old_runtime):
@@ -192,4 +190,4 @@ def test_rpm_is_told_about_the_bridge(project, old_runtime):
     )
     flags = "--define=kpack_bridge yes", "--define=kpack_runtime_requires none"
     rpms = project.build(*flags, env=old_runtime)
-    assert "libhipkpack(x86-64) >= 0.2.0" in "".join(rpms["work"].query("--requires"))
+    assert "libhipkpack(x86-64) >= 0.3.0" in "".join(rpms["work"].query("--requires"))

@@ -232,19 +232,14 @@ def test_a_spec_follows_its_own_switches(tmp_path, installed, build, age, define
 
 @pytest.mark.parametrize("kind", [AptMachine, DnfMachine])
 def test_select_and_doctor_know_a_debug_package(request, tmp_path, kind):
-    """The Debian host has no selectors, and both have a group."""
+    """Both hosts have a group."""
     pool = tmp_path / "pool"
     pool.mkdir()
     if kind is AptMachine:
         source = request.getfixturevalue("debs")["1"]
         built, host, ending = {**source.debs, **source.dbgsym}, "libwork1", "dbgsym"
     else:
-        selector = request.getfixturevalue("own_rpms")["kpack-gfx90a"]
-        built, host, ending = (
-            {**request.getfixturevalue("rpms")["1"], "": selector},
-            "work",
-            "debuginfo",
-        )
+        built, host, ending = request.getfixturevalue("rpms")["1"], "work", "debuginfo"
     for package in built.values():
         shutil.copy(package.path, pool)
     index_debs(pool) if kind is AptMachine else run("createrepo_c", "--quiet", pool)

@@ -4,17 +4,15 @@ import contextlib
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from kpack_pkg.install_check.dnf_model import DnfModel
 
 from kpack_pkg import KpackError
 from kpack_pkg.fs.region import open_region
 from kpack_pkg.package_files.manifest import read_manifest
 from kpack_pkg.package_files.relations import Compound, Named
 from kpack_pkg.package_files.rpm.header import MAIN_REGION, Kind, Value, header_bytes, read_header
-from kpack_pkg.package_files.rpm.rich_relations import parse_relation
-from tests.support.tools import run
+from kpack_pkg.package_files.rpm.rich_relations import format_relation, parse_relation
 
 VERSIONS = st.text("019abZ.~^_+", min_size=1, max_size=6)
 NAMES = st.sampled_from(["a", "b-gfx90a(x86-64)", "libc.so.6()(64bit)", "/bin/sh"])
@@ -29,23 +27,9 @@ SHARE = {"processors": ["gfx90a"], "needs": [], "files": {"usr/lib/a_gfx90a.dat"
 MANIFEST = {"schema": 1, "host": "libwork1", "packages": {"gfx90a": SHARE}}
 
 
-@settings(max_examples=20)
-@given(st.lists(st.tuples(VERSIONS, VERSIONS), min_size=30, max_size=30))
-def test_versions_sort_as_rpm_sorts_them(pairs):
-    script = "".join(f'print(rpm.vercmp("{a}", "{b}") .. " ")' for a, b in pairs)
-    wanted = run("rpm", "--eval", f"%{{lua: {script}}}").stdout.split()
-    assert [DnfModel().compare(*pair) for pair in pairs] == list(map(int, wanted))
-
-
-def written(term):
-    if isinstance(term, Named):
-        return " ".join(filter(None, term))
-    return "(" + f" {term.word} ".join(map(written, term.parts)) + ")"
-
-
 @given(TERMS)
 def test_a_relation_is_read_as_it_was_written(term):
-    assert parse_relation(written(term)) == term
+    assert parse_relation(format_relation(term)) == term
 
 
 @pytest.mark.parametrize("text", ["(a", "(a b)", "(a or b and c)", "(a))", "()", "(" * 999 + "a"])

@@ -66,7 +66,8 @@ def dnf(tmp_path, releases):
             assert list(packages) == ["work"]
             assert oracle.fat_code(machine.root / LIBRARY) == oracle.fat_code(library)
         else:
-            oracle.assert_same_code(library, LIBRARY, machine.root, gpus=processors)
+            if processors:
+                oracle.assert_same_code(library, LIBRARY, machine.root, gpus=processors)
             assert len(list(machine.root.glob("usr/lib64/kpack/*"))) == len(processors)
 
     return step

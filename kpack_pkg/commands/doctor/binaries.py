@@ -33,7 +33,7 @@ from kpack_pkg.hip.stub import is_stub
 from kpack_pkg.hip.wrappers import MARKER_SECTION
 
 
-class SplitBinary(NamedTuple):
+class SplitTraits(NamedTuple):
     """What decides the cure for a split binary."""
 
     is_in_place: bool  # it lies where its package put it, and so is no copy
@@ -55,7 +55,7 @@ class Examination:
         self._sizes: dict[str, int] = {}  # of the archives and bare code objects
         self._needed_files: set[str] = set()  # those among them that a kept GPU needs
         self.binaries: list[Diagnosis] = []
-        self.split_binaries: dict[str, SplitBinary] = {}  # by path
+        self.split_binaries: dict[str, SplitTraits] = {}  # by path
         self.debug_archives: dict[Diagnosis, Diagnosis] = {}  # a faulty one's -> its binary's
         self.spare_in_fat_binaries = 0
 
@@ -157,7 +157,7 @@ class Examination:
         location = os.path.join(root, path)
         reach = self._loader.reach(marker, path)
         self._weigh_archives(marker, reach)
-        self.split_binaries[location] = SplitBinary(
+        self.split_binaries[location] = SplitTraits(
             is_in_place=_is_same_file(location, os.path.join(root, marker.kernel_name)),
             calls_bridge=bridge.calls_bridge(image),
             host_has_archives=marker.host_has_archives,

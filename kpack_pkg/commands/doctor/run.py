@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kpack_pkg.base.reporter import Reporter
 from kpack_pkg.commands.doctor.advice import Adviser, by_relations
-from kpack_pkg.commands.doctor.binaries import Examination, SplitBinary
+from kpack_pkg.commands.doctor.binaries import Examination, SplitTraits
 from kpack_pkg.commands.doctor.diagnosis import Diagnosis, Status
 from kpack_pkg.commands.doctor.gpus_to_check import GpusToCheck
 from kpack_pkg.gpu.targets import Target
@@ -178,7 +178,7 @@ def _find_owners(
     return owners
 
 
-def _cure_by_hand(diagnosis: Diagnosis, binary: SplitBinary | None) -> str | None:
+def _cure_by_hand(diagnosis: Diagnosis, binary: SplitTraits | None) -> str | None:
     """Return the cure for a split binary, or its loose files, that no device package can mend."""
     if diagnosis.status is Status.NO_BRIDGE:
         return "put the bridge where the dynamic loader finds it; it comes with kpack-pkg"

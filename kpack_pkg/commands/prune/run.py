@@ -16,7 +16,7 @@ from kpack_pkg.commands.prune.bundles import MANAGED_REASON, Pruner
 from kpack_pkg.commands.prune.inputs import Input, resolve_input
 from kpack_pkg.commands.prune.outcome import KeptWhole, PrunedFile, PruneOutcome
 from kpack_pkg.commands.prune.records import new_records
-from kpack_pkg.commands.prune.survey import EXCLUDE_CURE, Survey
+from kpack_pkg.commands.prune.survey import EXCLUDE_CURE, PruneSurvey
 from kpack_pkg.commands.prune.walk import Scope
 from kpack_pkg.device_code.stripping import kept_whole_note
 from kpack_pkg.fs.locks import locked
@@ -61,7 +61,7 @@ def prune(
         scope.walk(log)
         if not dry_run:
             finish_killed_run(scope.leftovers, filter(scope.selects, scope.files))
-        survey = Survey(scope, gpus, settings)
+        survey = PruneSurvey(scope, gpus, settings)
         survey.run()
         for processor in sort_names(survey.overrides):
             log.note(
@@ -141,7 +141,7 @@ def _emptied_folders(folders: Iterable[str], removals: Iterable[str]) -> list[st
     return emptied
 
 
-def _require_writable(survey: Survey) -> None:
+def _require_writable(survey: PruneSurvey) -> None:
     """Fail before the slow work, and not after it."""
     for path in survey.removals:
         require_writable(path)
@@ -152,7 +152,11 @@ def _require_writable(survey: Survey) -> None:
 
 
 def _prune_binaries(
-    scope: Scope, survey: Survey, settings: Settings, log: Reporter, changes: Replacements | None
+    scope: Scope,
+    survey: PruneSurvey,
+    settings: Settings,
+    log: Reporter,
+    changes: Replacements | None,
 ) -> list[_Shrunk]:
     """Write and check a smaller file for each binary. With no `changes`, only find its size."""
     done, total = 0, sum(bundle.size for binary in survey.binaries for bundle in binary.bundles)
@@ -198,7 +202,7 @@ def _prune_binaries(
 
 def _update_records(
     scope: Scope,
-    survey: Survey,
+    survey: PruneSurvey,
     shrunk: Sequence[_Shrunk],
     settings: Settings,
     changes: Replacements | None,

@@ -49,7 +49,7 @@ class _SplitHost(NamedTuple):
     is_debug: bool
 
 
-class Survey:
+class PruneSurvey:
     """What a run will do, once `run` has been called. All paths are real and absolute."""
 
     def __init__(self, scope: Scope, gpus: Sequence[Target], settings: Settings) -> None:

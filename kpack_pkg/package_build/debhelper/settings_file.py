@@ -20,10 +20,11 @@ _LINE = re.compile(r"\s*(?:--)?([A-Za-z][\w -]*?)\s*[:=]\s*(.*)")
 _COMMENT = re.compile(r"""^((?:"[^"]*"|'[^']*'|.)*?)(?:(?:^|\s)#.*)?$""")
 _MULTIARCH = "${DEB_HOST_MULTIARCH}"
 _ROWS = rows_of(FrontEnd.DEBIAN)
+_KEY_OF_EARLIER_RELEASES = "selectors"  # files of 0.1 and 0.2 may have it; it has no effect
 
 
 def expanded(settings: Settings, multiarch: str) -> Settings:
-    """With debhelper's one substitution that paths need."""
+    """Expand ${DEB_HOST_MULTIARCH} in the paths, as debhelper does in its own files."""
 
     def expand(value: Any) -> Any:
         if isinstance(value, tuple):
@@ -38,15 +39,15 @@ def expanded(settings: Settings, multiarch: str) -> Settings:
 
 
 def with_words(settings: Settings, words: Iterable[tuple[str, str]], spelling: str) -> Settings:
-    """As `Settings.given`, which cannot know what a Debian relation looks like."""
+    """Do as `Settings.given` does, and also check that a relation is in Debian's syntax."""
     checked = ((n, _relation(text) if n == "runtime_depends" else text) for n, text in words)
     return settings.given(checked, spelling)
 
 
 def _relation(text: str) -> str:
     relation = " ".join(text.split()).strip(", ")
-    found = list(names_in(parse_relations(relation)))
-    is_relation = found and all(is_valid(item) and item.name not in SWITCH_WORDS for item in found)
+    named = list(names_in(parse_relations(relation)))
+    is_relation = named and all(is_valid(part) and part.name not in SWITCH_WORDS for part in named)
     if relation.lower() != "none" and not is_relation:
         raise UsageError(f"{text!r} is neither a relation such as 'libfoo1 (>= 7)' nor 'none'")
     return relation
@@ -67,7 +68,7 @@ def _unknown(name: str) -> FormatError:
 
 
 def _entries(text: str) -> list[tuple[int, str, list[str]]]:
-    """Each key with the number of its line, and the lines of its value."""
+    """List each key with the number of its line, and the lines of its value."""
     entries: list[tuple[int, str, list[str]]] = []
     for number, raw in enumerate(re.split(r"\r\n|\r|\n", text), 1):
         line = _COMMENT.sub(r"\1", raw.replace("\xa0", " ")).rstrip()
@@ -75,7 +76,7 @@ def _entries(text: str) -> list[tuple[int, str, list[str]]]:
             continue
         match = _LINE.fullmatch(line)
         with blame(f"line {number}"):
-            if match and _key(match[1]) in _ROWS:
+            if match and _key(match[1]) in (*_ROWS, _KEY_OF_EARLIER_RELEASES):
                 entries.append((number, _key(match[1]), [match[2]]))
             elif match and not (entries and _continues(line, match, entries[-1][1])):
                 raise _unknown(match[1])
@@ -83,12 +84,13 @@ def _entries(text: str) -> list[tuple[int, str, list[str]]]:
                 entries[-1][2].append(line)
             else:
                 raise FormatError(f"expected 'Key: value', not {line!r}")
-    return entries
+    return [(number, key, lines) for number, key, lines in entries if key in _ROWS]
 
 
 def _continues(line: str, match: re.Match[str], key: str) -> bool:
     """Tell an indented `libfoo:any` or `rdna3 = gfx1100` from an indented, misspelt key."""
-    is_pair = is_list(key) and not _ROWS[key].has_paths and "=" in line[: match.start(2)]
+    is_list_of_names = key in _ROWS and is_list(key) and not _ROWS[key].has_paths
+    is_pair = is_list_of_names and "=" in line[: match.start(2)]
     return line[0].isspace() and (is_pair or not line[match.start(2) - 1].isspace())
 
 
@@ -124,7 +126,7 @@ def parse_settings(text: str) -> Settings:
 
 
 def read_settings(path: str | None) -> Settings:
-    """With no file, the defaults."""
+    """Read a settings file. With no file, return the defaults."""
     if path is None:
         return Settings.of(FrontEnd.DEBIAN)
     with blame(path):
@@ -137,7 +139,7 @@ def read_settings(path: str | None) -> Settings:
 
 
 def settings_of(control: Control, host: str) -> Settings:
-    """Outside a build. As with debhelper, debian/kpack serves the first package."""
+    """Read a host's settings outside a build. debian/kpack serves the first package."""
     paths = [f"debian/{host}.kpack"]
     if host == next(iter(control.packages), None):
         paths.append("debian/kpack")

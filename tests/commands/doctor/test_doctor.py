@@ -161,7 +161,13 @@ def test_what_the_real_runtimes_can_do(name):
     links = Links((runtime.library.name,), (str(runtime.library.parent),), (), machine=62)
     found = Runtimes(["/"]).abilities("program", links, is_split=False)
     is_debian_13 = runtime.version == (5, 7)
-    assert found == (False, False, is_debian_13, runtime.version[0])
+    is_recent = runtime.version >= (6, 4)
+    assert (*found[:3], found.version[0]) == (
+        is_recent,
+        is_recent,
+        is_debian_13,
+        runtime.version[0],
+    )
 
 
 def test_the_override_that_a_siblings_code_needs(stage, topology, monkeypatch):
@@ -205,7 +211,7 @@ def test_a_folder_goes_by_the_library_beside_it(patient):
 
 
 def test_compressed_pruned_and_portable_code(stage):
-    entries = {"gfx1030": bytes(3000), "gfx1031": bytes(800), SPIRV: bytes(3000)}
+    entries = {"gfx1030": bytes(3000), "gfx1031": bytes(576), SPIRV: bytes(3000)}
     stage.add(stage.forged(forge.ccob(forge.bundle(entries))))
     assert verdicts(stage, "gfx1030") == [("ok", "gfx1030")]
     assert "pruned" in diagnose(stage, "gfx1031")[2]["results"][0]["detail"]
@@ -241,4 +247,5 @@ def test_what_hip_5_does_not_read(stage, topology, monkeypatch, variable):
     put_runtime(stage, "6.4")
     kpack("doctor", stage.tree)
     put_runtime(stage, "5.6")
-    assert "HIP 5" in kpack("doctor", stage.tree, status=1).stderr
+    words = "ignores HSA_OVERRIDE_GFX_VERSION_1" if "OVERRIDE" in variable else "takes no UUID"
+    assert words in kpack("doctor", stage.tree, status=1).stderr

@@ -77,7 +77,7 @@ def made(tmp_path_factory, installed, rig):
         reports[name] = json.loads(
             kpack("repack", *paths, "-d", top / name, "--json", *options).stdout
         )
-    ours = {"libhipkpack": f"Version: {__version__}", "kpack-gfx1030": "BuildArch: noarch"}
+    ours = {"libhipkpack": f"Version: {__version__}"}
     ours["setup"] = "Provides: group(video)"  # which a new rpmbuild makes the host require
     make_rpms(top / "ours", ours)
     for name in ("old", "next", "all", "ours"):

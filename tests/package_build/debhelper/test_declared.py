@@ -42,12 +42,15 @@ def test_from_source_to_debugger(tmp_path, installed, build):
 
     assert set(debs) == SPLIT
     host, meta, device = (debs[f"libwork1{suffix}"] for suffix in ("", "-gfx-all", "-gfx90a"))
-    assert host.field("Depends") == "libwork1-gfx-all (= 1.0-1) | libwork1-gfx-any (= 1.0-1)"
+    assert host.field("Depends").split(", ") == [
+        "libwork1-gfx90a (= 1.0-1) | kpack-skip-gfx90a",
+        "libwork1-gfx1100 (= 1.0-1) | kpack-skip-gfx1100",
+    ]
     assert meta.field("Depends") == "libwork1-gfx1100 (= 1.0-1), libwork1-gfx90a (= 1.0-1)"
     assert [device.field(key) for key in ("Depends", "Provides", "Breaks", "Replaces")] == [
         "",
         "libwork1-gfx-any (= 1.0-1)",
-        "libwork1 (>> 1.0-1), libwork1 (<< 1.0-1)",
+        "",
         "",
     ]
     assert device.field("Multi-Arch") == "same"
@@ -94,17 +97,26 @@ def test_leaving_an_empty_package_out_with_n(source):
     assert set(source.build()) == SPLIT
 
 
-@pytest.mark.parametrize("field", ["Depends", "Provides", "Breaks"])
-def test_a_stanza_that_would_drop_a_relation(source, field):
+def test_a_stanza_that_would_drop_a_dependency(source):
     source.declare()
-    source.edit(f"{field}: ${{misc:{field}}}\n", "")
-    source.fails(f"add ${{misc:{field}}}")
+    source.edit("Depends: ${misc:Depends}\n", "")
+    source.fails("add ${misc:Depends}")
+
+
+def test_the_other_relations_need_no_substvar(source, code_object):
+    source.ship_loose_files(code_object)
+    source.declare()
+    for field in ("Provides", "Breaks", "Replaces") * 2:
+        source.edit(f"{field}: ${{misc:{field}}}\n", "")
+    device = source.build()["libwork1-gfx90a"]
+    assert "libwork1-gfx90a-files (= 1.0-1)" in device.field("Provides")
+    assert all("libwork1 (<< 1.0-1)" in device.field(key) for key in ("Breaks", "Replaces"))
 
 
 def test_rules_that_drop_a_relation(source):
     source.declare()
     source.rules("override_dh_gencontrol:\n\tdh_gencontrol -- -DDepends=libc6")
-    source.fails("libwork1 was built without 'Depends: libwork1-gfx-all")
+    source.fails("libwork1 lacks 'Depends: libwork1-gfx90a (= 1.0-1) | kpack-skip-gfx90a'")
 
 
 def test_rules_that_never_call_it(source):
@@ -207,6 +219,6 @@ def test_loose_files_are_moved_and_never_stripped(source, code_object):
     }
     device = debs["libwork1-gfx90a"]
     assert (device.unpack() / KERNELS / "alias_gfx90a.hsaco").read_bytes() == code_object
-    assert device.field("Replaces") == device.field("Conflicts") == "libwork1 (<< 1.0-1)"
+    assert all("libwork1 (<< 1.0-1)" in device.field(key) for key in ("Replaces", "Conflicts"))
     assert set(source.dbgsym) == {"libwork1-dbgsym"}
     assert debs["libwork1"].field("Targets") == "gfx90a gfx1100"

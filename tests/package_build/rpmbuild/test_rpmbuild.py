@@ -64,13 +64,10 @@ def test_from_source_to_debugger(any_form, build, code_object, tmp_path):
     assert not re.search("^(dwz|debugedit|eu-strip|objcopy):|listed twice", project.log, re.M)
     exact = "(x86-64) = 3:1.0-1"
     assert [line for line in rpms["work"].query("--requires") if "gfx" in line] == [
-        f"(work-gfx-all = 3:1.0-1 or (work-gfx90a{exact} and work-gfx1100{exact}) "
-        "or kpack-gfx90a or kpack-gfx1100 or kpack-gfx-none)",
-        f"(work-gfx1100{exact} if kpack-gfx1100)",
-        f"(work-gfx90a{exact} if kpack-gfx90a)",
+        f"(work-gfx1100{exact} or kpack-skip-gfx1100)",
+        f"(work-gfx90a{exact} or kpack-skip-gfx90a)",
     ]
-    assert rpms["work"].query("--suggests") == ["work-gfx-all"]
-    assert f"work{exact}" in rpms["work-gfx90a"].query("--requires")
+    assert "work" not in str(rpms["work-gfx90a"].query("--requires"))
     assert "work-gfx90a = 3:1.0-1" in rpms["work-gfx-all"].query("--requires")
     assert rpms["work-gfx90a"].query("-l") == [
         f"/{LIBDIR}/kpack",
@@ -128,7 +125,7 @@ def test_loose_files_under_any_name(any_form, code_object, tmp_path):
     kernel = f"{KERNELS}/Kernels.so-000-gfx1100.hsaco"
     project.ship(kernel, code_object).chmod(0o755)
     shared = project.ship(f"{KERNELS}/TensileLibrary_fallback.dat", b"for all")
-    shared.with_name("alias").symlink_to("Kernels.so-000-gfx1100.hsaco")
+    shared.with_name("alias_gfx1100.hsaco").symlink_to("Kernels.so-000-gfx1100.hsaco")
     rpms = project.build(
         files="%{_libdir}/libwork.so.1\n%{_libdir}/rocblas/",
         offload=f"%kpack_offload\ntest ! -e %{{buildroot}}/{kernel}",  # out of strip's reach
@@ -140,7 +137,7 @@ def test_loose_files_under_any_name(any_form, code_object, tmp_path):
         rpms["work"].query("-l")
     )
     root = rpms["work-gfx1100"].unpack(tmp_path / "root")
-    assert (root / KERNELS / "alias").read_bytes() == code_object
+    assert (root / KERNELS / "alias_gfx1100.hsaco").read_bytes() == code_object
 
 
 def test_without_kpack(any_form, library, tmp_path):
@@ -165,9 +162,10 @@ def test_the_runtime_guard(any_form, build):
     assert "none" not in rpms["work"].query("--requires")
 
 
-def test_a_dropped_processor_is_obsoleted(any_form):
-    rpms = any_form.build("--define=kpack_obsolete_arches gfx803;gfx90a")
-    assert rpms["work"].query("--obsoletes") == ["work-gfx803 < 3:1.0-1"]
+def test_what_is_no_longer_built_is_obsoleted(any_form):
+    rpms = any_form.build("--define=kpack_obsolete_arches rdna;gfx90a")
+    obsoleted = {line.removesuffix(" < 3:1.0-1") for line in rpms["work"].query("--obsoletes")}
+    assert {"work-gfx803", "work-gfx110x", "work-rdna"} < obsoleted and obsoleted.isdisjoint(rpms)
 
 
 @pytest.mark.parametrize("hook", ["pkgcheck", "pkgcheck_set", "pkgcheck_srpm"])
@@ -215,7 +213,7 @@ def test_alone_on_an_older_rpm(tmp_path, installed, library):
         ({"requires": ""}, "add %{?kpack_requires} to its preamble"),
         (
             {"requires": "", "more": TESTS.replace("%desc", "%kpack_requires\n%desc")},
-            "work lacks 'Requires: (work-gfx-all",
+            "work lacks 'Requires: (work-gfx90a",
         ),
         ({"more": TESTS, "files": "%files test\n/usr/lib64/lib*"}, "make it require work"),
         ({"packages": "", "files": "/usr/lib64/lib*\n%kpack_packages"}, "before %install"),
@@ -257,16 +255,35 @@ def test_the_build_root_inside_device_code(project, build):
     project.fails("usr/lib64/libwork.so.1: its code for gfx90a contains the build root's path")
 
 
-def test_generic_loose_files_need_the_g_option(project):
+@pytest.mark.parametrize("option", ["", "-g"])
+def test_generic_loose_files_come_by_the_hosts_own_relation(project, option):
     project.ship(f"{KERNELS}/TensileLibrary_gfx11-generic.dat", b"for the family")
     project.fields["globals"] = "%global kpack_arches gfx90a gfx1100 gfx11-generic"
-    project.fails("%kpack_packages -g")
-    requires = project.build(packages="%kpack_packages -g")["work-gfx1100"].query("--requires")
-    assert "work-gfx11-generic(x86-64) = 3:1.0-1" in requires
+    requires = project.build(packages=f"%kpack_packages {option}")["work"].query("--requires")
+    assert "(work-gfx11-generic(x86-64) = 3:1.0-1 or kpack-skip-gfx11-generic)" in requires
+
+
+@pytest.mark.parametrize("gpu", ["gfx1100", "gfx1103"])
+def test_a_link_to_another_gpus_file_takes_the_group_that_the_error_names(project, gpu):
+    """gfx1100 has a package of its own, and gfx1103 has nothing but the link."""
+    table = project.ship(f"{KERNELS}/TensileLibrary_gfx90a.dat", b"shared")
+    table.with_name(f"TensileLibrary_{gpu}.dat").symlink_to(table.name)
+    project.fails("put both in one package")
+    group = re.search(r"%global kpack_groups NAME(=\S+)", project.log)[1]
+    lines = f"%global kpack_arches gfx90a gfx1100 {gpu}\n%global kpack_groups both{group}"
+    requires = project.build(globals=lines)["work"].query("--requires")
+    assert f"(work-both(x86-64) = 3:1.0-1 or kpack-skip-{gpu})" in requires
+
+
+def test_an_undeclared_processor_that_no_selection_knows(project, build):
+    project.ship(LIBRARY, build.link([build.raw_unit(forge.sample(1, "gfx90a", "gfx1399"))], "lib"))
+    project.defines["kpack_undeclared"] = "all"
+    project.fails("add gfx1399 to %kpack_arches", globals="%global kpack_arches gfx90a")
+    assert "work-gfx1399" in project.build(globals="%global kpack_arches gfx90a gfx1399")
 
 
 def test_kpack_python(project):
-    project.fails(
-        "/no/such/python", globals=f"{DECLARED['globals']}\n%global kpack_python /no/such/python"
-    )
+    missing = f"{DECLARED['globals']}\n%global kpack_python /no/such/python"
+    assert not project.build(status="fail", globals=missing)
+    assert "warning: cannot run /no/such/python" in project.log
     assert set(project.build(f"--define=kpack_python {sys.executable}")) == SPLIT
