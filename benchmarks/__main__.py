@@ -6,7 +6,7 @@ import sys
 
 from benchmarks import inputs
 from benchmarks.bridge import bridge
-from benchmarks.savings import bundler, prune, repack, sizes
+from benchmarks.savings import bundler, prune, repack, rocm7, sizes
 from benchmarks.timing import HOME, TREE, WORK, holding, in_turns, measure, show, sparse
 from test_assets.builder import Builder
 
@@ -18,19 +18,19 @@ MIB = 1 << 20
 def zstd():
     with open(WORK / "code", "wb") as file:
         file.writelines(inputs.device_code(sparse()).chunks())
-    goals = {"keep": "1.1x, 256 MiB", "drop": "0.6x, 128 MiB", "split": "1.5x, 128 MiB"}
-    ours = ([*OFFLOAD, "--device-debug", what] for what in goals)
+    choices = ("keep", "drop", "split")
+    ours = ([*OFFLOAD, "--device-debug", what] for what in choices)
     plain = ["zstd", "-9", "-T2", "-f", WORK / "code"]
     floor, *runs = in_turns(plain, *ours, before=holding(sparse()))
     show("zstd -9 -T2", floor)
-    for (what, goal), run in zip(goals.items(), runs):
-        show(f"offload -j 2 --device-debug {what}", run, floor, goal)
+    for what, run in zip(choices, runs):
+        show(f"offload -j 2 --device-debug {what}", run, floor)
 
 
 def none():
     ours = [*OFFLOAD, "--compression", "none"]
     floor, run = in_turns(["cp", sparse(), TREE], ours, before=holding(sparse()))
-    show("offload -j 2 --compression none", run, show("cp", floor), "4x")
+    show("offload -j 2 --compression none", run, show("cp", floor))
 
 
 def shards():
@@ -40,7 +40,7 @@ def shards():
     for form in ("fat", "split"):
         named = [word for path in others for word in ("--shard", path.parent)]
         run = measure(*OFFLOAD, *named, before=holding(host))
-        show(f"{len(others) + 1} builders, {form} shards", run, whole, "1.25x, 256 MiB")
+        show(f"{len(others) + 1} builders, {form} shards", run, whole)
         for path in others if form == "fat" else ():
             measure("kpack-pkg", "offload", path.parent, "--name", "bench", repeat=1)
 
@@ -78,7 +78,7 @@ def files():
         path.write_text(f"#define NUMBER {number}\n" * 20)
     find = ["find", TREE, "-type", "f", "-exec", "head", "-qc4", "{}", "+"]
     floor = show("find and head over 50,000 files", measure(*find, repeat=5))
-    show("offload -j 2", measure(*OFFLOAD, repeat=5), floor, "3x")
+    show("offload -j 2", measure(*OFFLOAD, repeat=5), floor)
 
 
 def executables():
@@ -110,7 +110,7 @@ def reading():
 
 
 SPEED = (zstd, none, shards, scale, compressed, files, executables, reading, bridge)
-ROWS = {row.__name__: row for row in (*SPEED, bundler, sizes, repack, prune)}
+ROWS = {row.__name__: row for row in (*SPEED, bundler, sizes, repack, prune, rocm7)}
 
 if __name__ == "__main__":
     if set(sys.argv[1:]) - set(ROWS):

@@ -119,7 +119,7 @@ def _measure(use, program, env):
     for turn in range(use.rounds):
         for kind in random.Random(turn).sample(list(commands), len(commands)):
             costs[kind].append(_cost(commands[kind], {**env, "STAND_IN_QUIET": "1"}))
-    print(f"  {use.label}  (goal: {use.goal})")
+    print(f"  {use.label}")
     for kind, runs in costs.items():
         cost = Cost(*map(statistics.median, zip(*runs)))
         line = f"{cost.cpu:6.1f} ms CPU {cost.peak:4.0f} MiB peak {cost.private:4.0f} MiB private"

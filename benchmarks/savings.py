@@ -1,6 +1,7 @@
 """What users download and install: after a build with us, after `repack`, and after `prune`."""
 
 import os
+import re
 import shutil
 import time
 
@@ -12,13 +13,17 @@ from tests.support.debian import LIBDIR, Deb, Source
 from tests.support.tools import run
 
 LLAMA = ("libggml0-backend-hip", "librocblas4", "librocsolver0")
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+QUICK_COMPRESSION = """override_dh_builddeb-arch:
+\tdh_builddeb -plibwork1
+\tdh_builddeb --remaining-packages -- -Zgzip -z1"""
 
 
-def _row(label, debs, goal=""):
+def _row(label, debs):
     download = sum(deb.path.stat().st_size for deb in debs) / 1e6
     installed = sum(int(deb.field("Installed-Size")) for deb in debs) * 1024 / 1e6
     figures = f"{download:7.1f} MB download {installed:7.1f} MB installed"
-    print(f"  {label:44} {figures}{goal and f'  (goal: {goal})'}", flush=True)
+    print(f"  {label:44} {figures}", flush=True)
 
 
 def sizes():
@@ -26,20 +31,23 @@ def sizes():
     _row(deb.name, [Deb(deb)])
     source = Source(WORK, {"PATH": os.environ["PATH"]})
     source.ship(f"{LIBDIR}/{library.name}", library)
-    start = time.monotonic()
-    debs = source.build(DEB_BUILD_OPTIONS="parallel=2")
-    split = time.monotonic() - start
-    _row("split, every GPU", debs.values(), "38, 52 MB")
-    _row("split, only gfx1030", [debs["libwork1"], debs["libwork1-gfx1030"]], "7, 20 MB")
+
+    def build(label, options=""):
+        start = time.monotonic()
+        debs = source.build(DEB_BUILD_OPTIONS=f"parallel=2 {options}")
+        print(f"  {f'dpkg-buildpackage, {label}':44} {time.monotonic() - start:7.1f} s", flush=True)
+        return debs
+
+    debs = build("split")
+    _row("split, every GPU", debs.values())
+    _row("split, only gfx1030", [debs["libwork1"], debs["libwork1-gfx1030"]])
     _row("gfx1030's debug package", [source.dbgsym["libwork1-gfx1030-dbgsym"]])
     _row("all debug packages", source.dbgsym.values())
-    start = time.monotonic()
-    source.build(DEB_BUILD_OPTIONS="parallel=2 nokpack")
-    fat = time.monotonic() - start
-    print(f"  {'dpkg-buildpackage, fat':44} {fat:7.1f} s wall")
-    print(
-        f"  {'dpkg-buildpackage, split':44} {split:7.1f} s wall  {split / fat:.2f}x  (goal: 0.2x)"
-    )
+    build("fat", "nokpack")
+    source.declare(" ".join(re.findall(r"gfx[0-9]\w+", " ".join(debs))))
+    build("declared")
+    source.rules(QUICK_COMPRESSION)
+    build("declared, with the override")
 
 
 def bundler():
@@ -69,9 +77,9 @@ def repack():
     floor = show("dpkg-deb --extract", _unpack(debs))
     shutil.rmtree(TREE)
     done = measure("kpack-pkg", "repack", *debs, "-d", out, "--gpu=gfx1100", "-j2", repeat=1)
-    show("repack --gpu gfx1100", done, floor, "2.5x, 256 MiB")
+    show("repack --gpu gfx1100", done, floor)
     new = [Deb(path) for path in out.iterdir() if "-dbgsym_" not in path.name]
-    _row("the result, without debug packages", new, "430 MB installed")
+    _row("the result, without debug packages", new)
     run("kpack-pkg", "verify", *out.iterdir())
 
 
@@ -79,14 +87,50 @@ def prune():
     command = ["kpack-pkg", "prune", TREE, "-j2"]
     ours = [*command, "--gpu=gfx1030"]
     floor, done = in_turns(["cp", sparse(), TREE], ours, before=holding(sparse()), repeat=9)
-    show("prune --gpu gfx1030", done, show("cp of librocsparse", floor), "1.5x")
+    show("prune --gpu gfx1030", done, show("cp of librocsparse", floor))
     _print_size()
     _unpack(inputs.suite_packages(HOME, "sid", *LLAMA))
     done = measure(*command, "--gpu=gfx1100", "--device-debug=drop", repeat=1)
-    show("llama.cpp's libraries, --device-debug drop", done, goal="256 MiB")
-    _print_size("  (goal: 700 MB)")
+    show("llama.cpp's libraries, --device-debug drop", done)
+    _print_size()
 
 
-def _print_size(goal=""):
+def rocm7():
+    """A library with compressed bundles, as distributions ship them from ROCm 7."""
+    (deb,), out = inputs.suite_packages(HOME, "experimental", "librocsparse1"), WORK / "out"
+    _row(deb.name, [Deb(deb)])
+    unpacking = _unpack([deb])
+    (library,) = (p for p in TREE.glob("usr/lib/*/librocsparse.so.*") if not p.is_symlink())
+    library = library.rename(WORK / "library")
+    code = inputs.device_code(library)
+    with open(WORK / "bundles.zst", "wb") as file:
+        for bundle in read_bundles(code):
+            data = code.read(bundle.offset, bundle.size)
+            file.write(data[data.index(ZSTD_MAGIC, 8) :])
+
+    on_tree = [TREE, "--device-debug=drop", "-j2"]
+    floor, pruning = in_turns(
+        ["sh", "-c", 'zstd -dc --long=31 "$0" | md5sum', WORK / "bundles.zst"],
+        ["kpack-pkg", "prune", *on_tree, "--gpu=gfx1100"],
+        before=holding(library),
+    )
+    show("prune --device-debug drop", pruning, show("zstd -dc | md5sum", floor))
+    _print_size()
+    offload = ["kpack-pkg", "offload", *on_tree, "--name=bench"]
+    show("offload --device-debug drop", measure(*offload, before=holding(library), repeat=1))
+
+    show("dpkg-deb --extract", unpacking)
+    for verb, *options in (
+        ("repack", "--gpu=gfx1100"),
+        ("prune", "--gpu=gfx1100", "--device-debug=drop"),
+        ("repack",),
+    ):
+        shutil.rmtree(out, ignore_errors=True)
+        done = measure("kpack-pkg", verb, deb, "-d", out, *options, "-j2", repeat=1)
+        show(" ".join([verb, "-d", *options]), done, unpacking)
+        _row("the result", [Deb(path) for path in out.iterdir() if "-dbgsym_" not in path.name])
+
+
+def _print_size():
     size = int(run("du", "--summarize", "--bytes", TREE).stdout.split()[0])
-    print(f"  {'the result':44} {size / 1e6:7.1f} MB{goal}", flush=True)
+    print(f"  {'the result':44} {size / 1e6:7.1f} MB", flush=True)

@@ -56,9 +56,9 @@ def _median(runs):
     return sorted(runs)[len(runs) // 2]
 
 
-def show(label, run, baseline=None, goal=""):
+def show(label, run, baseline=None):
     ratio = f"  {run.wall / baseline.wall:.2f}x" if baseline else ""
-    print(f"  {label:44} {run}{ratio}{goal and f'  (goal: {goal})'}", flush=True)
+    print(f"  {label:44} {run}{ratio}", flush=True)
     return run
 
 

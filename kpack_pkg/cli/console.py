@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TextIO
 from kpack_pkg.base.errors import shown
 from kpack_pkg.base.reporter import Reporter
 
+WIDTH = 80  # of a table
 _REDRAW_SECONDS = 0.1
 _LOG_SECONDS = 30
 
@@ -50,7 +51,7 @@ class Console(Reporter):
 
     @contextmanager
     def after_change(self) -> Iterator[None]:
-        """For printing what was done. Exit status 1 would say that nothing was, so only warn."""
+        """Only warn if the block cannot print what was done, as status 1 says that nothing was."""
         try:
             yield
             sys.stdout.flush()
@@ -90,7 +91,7 @@ def _to_stderr(text: str) -> None:
 
 
 def size(count: int) -> str:
-    """In powers of 1000, as apt prints them."""
+    """Write a number of bytes in powers of 1000, as apt does."""
     if count < 1000:
         return f"{count} B"
     scaled = float(count)
@@ -105,19 +106,34 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number} {noun if number == 1 else plural or noun + 's'}"
 
 
-def print_table(rows: Sequence[Sequence[object]], align: str, indent: str = "") -> None:
-    """`align` has a `<` or `>` for each column."""
+def shortened(path: str, width: int) -> str:
+    """Shorten a path from the left, since its end says most."""
+    text = shown(path)
+    return text if len(text) <= width else "..." + text[3 - width :]
+
+
+def print_table(
+    rows: Sequence[Sequence[object]], align: str, indent: str = "", paths: int | None = None
+) -> None:
+    """Print rows in columns. `align` has a `<` or `>` for each.
+
+    The column with the number `paths` is shortened, if the table is too wide.
+    """
     cells = [[shown(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells)]
+    if paths is not None:
+        excess = len(indent) + sum(widths) + 2 * (len(widths) - 1) - WIDTH
+        widths[paths] = max(widths[paths] - max(excess, 0), min(widths[paths], 12))
     for row in cells:
-        padded = (f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths))
+        columns = zip(row, align, widths)
+        padded = (f"{shortened(cell, width):{side}{width}}" for cell, side, width in columns)
         print(indent + "  ".join(padded).rstrip())
 
 
 def print_outcome_json(outcome: NamedTuple, **more: object) -> None:
     def plain(value: Any) -> object:
         if hasattr(value, "_asdict"):
-            return {name: plain(item) for name, item in value._asdict().items()}
+            return {name: plain(part) for name, part in value._asdict().items()}
         return list(map(plain, value)) if isinstance(value, tuple) else value
 
     print_json({"schema": 1, **more, **{n: plain(v) for n, v in outcome._asdict().items()}})

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import argparse
 import os
-import textwrap
 from collections.abc import Sequence
 from contextlib import nullcontext
 
 from kpack_pkg.base.errors import shown
 from kpack_pkg.cli import options
-from kpack_pkg.cli.console import Console, counted, print_outcome_json, print_table, size
+from kpack_pkg.cli.console import (
+    WIDTH,
+    Console,
+    counted,
+    print_outcome_json,
+    print_table,
+    shortened,
+    size,
+)
 from kpack_pkg.cli.new_packages import print_install_commands
 from kpack_pkg.cli.parser import Parser
 from kpack_pkg.commands.prune.copies import prune_copies
@@ -20,8 +27,6 @@ from kpack_pkg.commands.prune.run import prune
 from kpack_pkg.installed.owners import owners_of
 from kpack_pkg.settings import FrontEnd, Settings
 
-_WIDTH = 80
-_PATH_WIDTH = _WIDTH - 2 * len("  999.9 MB")
 _INDENT = " " * len("  999.9 MB  ")
 _PATHS_SHOWN = 3  # for each kind of code that remains
 
@@ -83,21 +88,20 @@ def _print_sizes(outcome: PruneOutcome) -> None:
         print("nothing to prune")
         return
     rows.append(("all files", outcome.original_size, outcome.new_size))
-    title = textwrap.shorten(f"for {', '.join(outcome.gpus)}", _PATH_WIDTH, placeholder=" ...")
-    _print_before_and_after(title, rows)
+    _print_before_and_after(f"for {', '.join(outcome.gpus)}", rows)
 
 
 def _print_outputs(outputs: Sequence[PrunedFile], folder: str) -> None:
     if outputs:
         print()
         rows = [(os.path.basename(path), old, new) for path, old, new in outputs]
-        _print_before_and_after(_tail(f"in {folder}", _PATH_WIDTH), rows)
+        _print_before_and_after(f"in {folder}", rows)
         print_install_commands([file.path for file in outputs], folder)
 
 
 def _print_before_and_after(title: str, rows: Sequence[tuple[str, int, int]]) -> None:
-    cells = [(_tail(label, _PATH_WIDTH), size(old), size(new)) for label, old, new in rows]
-    print_table([(title, "before", "after"), *cells], "<>>")
+    cells = [(label, size(old), size(new)) for label, old, new in rows]
+    print_table([(title, "before", "after"), *cells], "<>>", paths=0)
 
 
 def _print_saving(outcome: PruneOutcome, dry_run: bool) -> None:
@@ -120,14 +124,8 @@ def _print_remains(remains: Sequence[Remainder]) -> None:
     for remainder in remains:
         print(f"  {size(remainder.size):>8}  {remainder.kind}")
         for path in remainder.paths[:_PATHS_SHOWN]:
-            print(_INDENT + _tail(path, _WIDTH - len(_INDENT)))
+            print(_INDENT + shortened(path, WIDTH - len(_INDENT)))
         if len(remainder.paths) > _PATHS_SHOWN:
             print(f"{_INDENT}and {len(remainder.paths) - _PATHS_SHOWN} more, which --json names")
         if remainder.option:  # never shortened, since it is to be copied
             print(f"{_INDENT}to remove: {shown(remainder.option)}")
-
-
-def _tail(path: str, width: int) -> str:
-    """Shorten a path from the left, since its end says most."""
-    text = shown(path)
-    return text if len(text) <= width else "..." + text[3 - width :]

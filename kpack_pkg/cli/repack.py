@@ -68,7 +68,7 @@ def _print_sizes(repacked: Sequence[Repacked]) -> None:
         rows += (row(f"  {new.name}", [new]) for new in old.packages)
     needed = [new for old in repacked for new in old.packages if not new.is_debug]
     rows += row("before", repacked), row("after, without debug packages", needed)
-    print_table(rows, "<>>")
+    print_table(rows, "<>>", paths=0)
 
 
 def _print_marking_commands(repacked: Sequence[Repacked]) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from kpack_pkg.base.errors import KpackError, shown
 from kpack_pkg.cli import options, output
 from kpack_pkg.cli.console import Console
-from kpack_pkg.cli.scan_tables import print_tables
+from kpack_pkg.cli.scan_tables import print_summary, print_tables
 from kpack_pkg.commands.scan.forecast import LooseFile, loose_files
 from kpack_pkg.commands.scan.report import FileReport, ScanOptions
 from kpack_pkg.commands.scan.run import scan
@@ -20,6 +20,7 @@ from kpack_pkg.fs.atomic import replacing
 from kpack_pkg.gpu.option import expand_names
 from kpack_pkg.package_files.arguments import opened
 
+_MANY_FILES = 20
 _LIMITS = {
     "max_object_bytes": "decode no object that is larger",
     "max_objects": "report no more objects",
@@ -29,7 +30,10 @@ _LIMITS = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "paths", nargs="+", metavar="PATH", help="a file, a tree, or a .deb, .rpm or .changes"
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help="a file, a tree, a wheel, or a .deb, .rpm or .changes",
     )
     parser.add_argument(
         "--kernels", action="store_true", help="decode the selected objects and list their kernels"
@@ -47,6 +51,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="ID",
         help="select this object and those inside it",
+    )
+    parser.add_argument(
+        "-s",
+        "--summary",
+        action=argparse.BooleanOptionalAction,
+        help=f"give only totals and the largest files; that is the default past {_MANY_FILES} files",
     )
     parser.add_argument("--json", action="store_true", help="report as JSON")
     output.add_options(parser)
@@ -77,7 +87,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
         joined.loose.update(result.loose)
     for destination, result in grouped.items():
         if destination is None:
-            _print(result, chosen, args.json)
+            _print(result, chosen, args)
             continue
         output.refuse_overwriting(
             destination, [*args.paths, *(report.path for report in everything)]
@@ -87,7 +97,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
             open(temporary, "w", encoding="utf-8") as file,
             redirect_stdout(file),
         ):
-            _print(result, chosen, args.json)
+            _print(result, chosen, args)
         console.note(f"wrote {shown(destination)}")
     damaged = [report for report in everything if report.discovery != "complete"]
     for report in damaged:
@@ -101,7 +111,7 @@ class _Result(NamedTuple):
 
 
 def _scan(paths: Sequence[str], chosen: ScanOptions) -> list[_Result]:
-    """One for each of `paths`. A file in a package is named as if that were a folder."""
+    """Scan each of `paths`. A file in a package is named as if that were a folder."""
     results = [_Result([], {}) for _ in paths]
     with opened(paths, everything=True) as inputs:
         for position, path, reports in zip(
@@ -127,32 +137,39 @@ def _destinations(args: argparse.Namespace, targets: Sequence[str]) -> list[str 
 
 
 def _check_selection(reports: list[FileReport], chosen: ScanOptions, console: Console) -> None:
-    objects = [found for report in reports for found in report.objects]
-    for missing in sorted(set(chosen.objects) - {found.id for found in objects}):
-        raise KpackError(f"no object has the id {shown(missing)}; `scan --json` lists the ids")
+    objects = [scanned for report in reports for scanned in report.objects]
+    if missing := set(chosen.objects) - {scanned.id for scanned in objects}:
+        raise KpackError(f"no object has the id {shown(min(missing))}; `scan --json` lists the ids")
     for target in chosen.targets:
         if not any(map(ScanOptions(targets=[target]).selects, objects)):
             console.warn(f"no object has the target {shown(target)}")
 
 
-def _print(result: _Result, chosen: ScanOptions, as_json: bool) -> None:
-    reports = result.reports
-    if not as_json:
-        print_tables(reports, chosen, result.loose)
-        return
-    # An object or kernel a line: a large library's report never has to be one string.
+def _print(result: _Result, chosen: ScanOptions, args: argparse.Namespace) -> None:
+    asks_for_details = chosen.kernels or chosen.objects
+    is_long = len(result.reports) > _MANY_FILES and not asks_for_details
+    if args.json:
+        _print_json(result.reports)
+    elif args.summary or (args.summary is None and is_long):
+        print_summary(result.reports, chosen, result.loose)
+    else:
+        print_tables(result.reports, chosen, result.loose)
+
+
+def _print_json(reports: Sequence[FileReport]) -> None:
+    """Print one object or kernel a line, so that a large report never has to be one string."""
     print('{"schema": 1, "files": [')
     for number, report in enumerate(reports, 1):
         apart = ("objects", "kernels", "sample")
         rest = {key: value for key, value in vars(report).items() if key not in apart}
         print(json.dumps(rest)[:-1], end="")
-        for key, items in (
+        for key, entries in (
             ("objects", list(map(vars, report.objects))),
             ("kernels", report.kernels),
         ):
             print(f',\n "{key}": [', end="")
-            for index, item in enumerate(items):
-                print("," if index else "", json.dumps(item), sep="\n  ", end="")
+            for index, entry in enumerate(entries):
+                print("," if index else "", json.dumps(entry), sep="\n  ", end="")
             print("]", end="")
         print("}," if number < len(reports) else "}")
     print("]}")

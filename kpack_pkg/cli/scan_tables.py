@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from kpack_pkg.base.errors import shown
-from kpack_pkg.cli.console import counted, print_table, size
+from kpack_pkg.cli.console import WIDTH, counted, print_table, size
 from kpack_pkg.commands.scan.forecast import Forecast, LooseFile, forecast
 from kpack_pkg.commands.scan.report import FileReport, ScanOptions
 from kpack_pkg.commands.scan.totals import totals
 
-_BAR = 24
+_LONGEST_BAR = 24
+_LARGEST_FILES = 10  # in a summary
 
 
 def print_tables(
@@ -20,13 +21,13 @@ def print_tables(
     for report in reports:
         print(f"{shown(report.path)}: {report.format}, {size(report.size)}")
         _print_totals([report], options)
-        for found in report.objects:
-            if found.marker:
-                _print_marker(found.marker)
-            if found.target_agreement == "conflict":
+        for scanned in report.objects:
+            if scanned.marker:
+                _print_marker(scanned.marker)
+            if scanned.target_agreement == "conflict":
                 print(
-                    f"  conflict: object {found.id} is labelled {shown(found.target or '')}, "
-                    f"but was compiled for {found.payload_target}"
+                    f"  conflict: object {scanned.id} is labelled {shown(scanned.target or '')}, "
+                    f"but was compiled for {scanned.payload_target}"
                 )
         _print_kernels(report)
         for limitation in report.limitations:
@@ -43,27 +44,50 @@ def print_tables(
     _print_forecast(forecast(reports, loose))
 
 
+def print_summary(
+    reports: list[FileReport], options: ScanOptions, loose: Mapping[str, LooseFile]
+) -> None:
+    """Print the largest files, the totals and the forecast, and every file that is at fault."""
+    with_code = [report for report in reports if report.objects]
+    print(f"{counted(len(with_code), 'file')} with device code; --no-summary shows each")
+    largest = sorted(with_code, key=lambda report: -report.size)[:_LARGEST_FILES]
+    if largest:
+        rows = [(report.path, size(report.size)) for report in largest]
+        print_table([("largest", "size"), *rows], "<>", "  ", paths=0)
+        print()
+        _print_totals(reports, options)
+    for report in reports:
+        if report.discovery != "complete":
+            print(f"{shown(report.path)}: {shown('; '.join(report.limitations))}")
+    print()
+    _print_forecast(forecast(reports, loose))
+
+
 def _print_totals(reports: list[FileReport], options: ScanOptions) -> None:
     selected = {
-        found.target or "-"
+        scanned.target or "-"
         for report in reports
-        for found in report.objects
-        if options.selects(found)
+        for scanned in report.objects
+        if options.selects(scanned)
     }
     rows = {key: total for key, total in totals(reports).items() if key[0] in selected}
     if not rows:
         return
-    largest = max(total.decoded for total in rows.values()) or 1
-    table: list[list[object]] = [
-        ["target", "kind", "objects", "kernels", "stored", "code", "debug", ""]
-    ]
+    table = [["target", "kind", "objects", "kernels", "stored", "code", "debug"]]
     for (target, kind), total in rows.items():
-        bar = "#" * max(1, round(_BAR * total.decoded / largest))
+        counts = str(total.objects), str(total.kernels)
         sizes = size(round(total.stored)), size(total.decoded)
         debug = "-" if total.debug is None else f"{total.debug / (total.decoded or 1):.0%}"
-        table.append([target, kind, total.objects, total.kernels, *sizes, debug, bar])
+        table.append([target, kind, *counts, *sizes, debug])
     if not options.kernels:
         table = [row[:3] + row[4:] for row in table]
+
+    used = sum(2 + max(map(len, column)) for column in zip(*table))
+    room = min(_LONGEST_BAR, WIDTH - used - 2)
+    largest = max(total.decoded for total in rows.values()) or 1
+    lengths = (min(max(1, round(room * total.decoded / largest)), room) for total in rows.values())
+    for row, length in zip(table, [0, *lengths]):
+        row.append("#" * length)
     print_table(table, "<<" + ">" * (len(table[0]) - 3) + "<", "  ")
 
 
@@ -84,7 +108,7 @@ def _print_marker(marker: dict[str, Any]) -> None:
         for row in marker["resolves"]
     ]
     if rows:
-        print_table([("resolves", "wrappers", "code", "archive"), *rows], "<>><", "  ")
+        print_table([("resolves", "wrappers", "code", "archive"), *rows], "<>><", "  ", paths=3)
     else:
         print("  no target resolves: its archives are not here")
     if marker["absent"]:
@@ -96,7 +120,7 @@ def _print_marker(marker: dict[str, Any]) -> None:
 def _print_kernels(report: FileReport) -> None:
     if not report.kernels:
         return
-    targets = {found.id: found.target or "-" for found in report.objects}
+    targets = {scanned.id: scanned.target or "-" for scanned in report.objects}
     numbers = ("sgpr_count", "vgpr_count", "lds_bytes", "scratch_bytes")
     rows: list[tuple[object, ...]] = [
         ("object", "target", "args", "sgpr", "vgpr", "lds", "scratch", "kernel")
@@ -110,12 +134,12 @@ def _print_kernels(report: FileReport) -> None:
     print_table(rows, "<<>>>>><", "  ")
 
 
-def _print_forecast(found: Forecast) -> None:
-    whole, shed = found
+def _print_forecast(saving: Forecast) -> None:
+    whole, shed = saving
     if not any(n > 0 for n in shed.values()):
         return
     print(f"of {size(whole)}, a one-GPU install of split packages would shed about:")
     rows = [(name, size(max(n, 0)), f"{max(n, 0) / whole:.0%}") for name, n in shed.items()]
     print_table(rows, "<>>", "  ")
-    print("That counts other GPUs' code and loose kernel files, the debug information in its own")
-    print("code, and the compression of the rest, which is estimated from a sample.")
+    print("That counts other GPUs' code and loose kernel files, the debug information in")
+    print("its own code, and the compression of the rest, which is estimated from a sample.")

@@ -7,10 +7,12 @@ import os
 from kpack_pkg.device_code.kept_for_gpus import Needs
 from kpack_pkg.device_code.loose_files import Loose
 from kpack_pkg.device_code.spare_loose_files import LooseFiles
+from kpack_pkg.elf.image import Image
 from kpack_pkg.fs.links import Root
 from kpack_pkg.fs.tree import list_tree
 from kpack_pkg.gpu.choice import possible_overrides
 from kpack_pkg.gpu.targets import Target
+from kpack_pkg.hip.stub import may_have_managed_variables
 from kpack_pkg.split.examine import Skipped
 from kpack_pkg.split.request import Request
 from kpack_pkg.split.survey import Survey
@@ -38,11 +40,13 @@ def narrow(request: Request, survey: Survey) -> Survey:
 
     fat, skipped = [], list(survey.skipped)
     for binary in survey.fat:
+        # HIP 5.7 and 6.3 load such variables on every GPU, and abort if an unused one has no code.
+        keeps_all = may_have_managed_variables(Image.parse(binary.file.open()))
         code = []
         for objects in binary.code:
             built.update(target.processor for target in objects)
             served.update(gpu for gpu, taken in named.targets(objects).items() if taken)
-            kept = needs.all_targets(objects)
+            kept = set(objects) if keeps_all else needs.all_targets(objects)
             code.append({target: source for target, source in objects.items() if target in kept})
         if any(map(named.all_targets, binary.code)):
             left_out = {str(t) for old, new in zip(binary.code, code) for t in old if t not in new}
