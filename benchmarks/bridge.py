@@ -32,13 +32,12 @@ class Use(NamedTuple):
     step: str
     libraries: int
     rounds: int
-    goal: str
 
 
 USES = (
-    Use("loaded, never used", "load", 1, 201, "1.1x CPU"),
-    Use("one call", "call", 1, 41, "1.1x CPU, 1.15x peak"),
-    Use("four libraries, one call", "call", 4, 21, "1.1x CPU, 1.15x peak"),
+    Use("loaded, never used", "load", 1, 201),
+    Use("one call", "call", 1, 41),
+    Use("four libraries, one call", "call", 4, 21),
 )
 COPIES = max(use.libraries for use in USES)
 

@@ -43,7 +43,7 @@ def _print(outcome: RepackOutcome, folder: str) -> None:
         print("nothing to repack")
     if outcome.loose_saving:
         print(
-            "Loose kernel files stay in their package for every GPU. With --gpu, at least "
+            "Loose kernel files stay in their package for every GPU.\nWith --gpu, at least "
             f"{size(outcome.loose_saving)} of them would go."
         )
     packages = [new for old in outcome.repacked for new in old.packages if not new.is_debug]
@@ -51,9 +51,9 @@ def _print(outcome: RepackOutcome, folder: str) -> None:
     _print_marking_commands(outcome.repacked)
     if outcome.also_needed:
         print(
-            f"They also need {' and '.join(outcome.also_needed)}. Unless your distribution offers "
-            "the bridge, run 'make deb' or 'make rpm' in the source of kpack-pkg, and add its "
-            "package from dist/."
+            f"They also need {' and '.join(outcome.also_needed)}.\n"
+            "Unless your distribution offers it, run 'make deb' or 'make rpm' in the source\n"
+            "of kpack-pkg, and add its package from dist/."
         )
 
 

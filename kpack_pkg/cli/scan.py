@@ -56,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-s",
         "--summary",
         action=argparse.BooleanOptionalAction,
-        help=f"give only totals and the largest files; that is the default past {_MANY_FILES} files",
+        help=f"give only totals and the largest files, as by default past {_MANY_FILES} files",
     )
     parser.add_argument("--json", action="store_true", help="report as JSON")
     output.add_options(parser)

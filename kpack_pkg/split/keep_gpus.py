@@ -9,10 +9,10 @@ from kpack_pkg.device_code.loose_files import Loose
 from kpack_pkg.device_code.spare_loose_files import LooseFiles
 from kpack_pkg.elf.image import Image
 from kpack_pkg.fs.links import Root
-from kpack_pkg.fs.tree import list_tree
+from kpack_pkg.fs.tree import File, list_tree
 from kpack_pkg.gpu.choice import possible_overrides
 from kpack_pkg.gpu.targets import Target
-from kpack_pkg.hip.stub import may_have_managed_variables
+from kpack_pkg.hip.symbols import find_symbols
 from kpack_pkg.split.examine import Skipped
 from kpack_pkg.split.request import Request
 from kpack_pkg.split.survey import Survey
@@ -41,7 +41,7 @@ def narrow(request: Request, survey: Survey) -> Survey:
     fat, skipped = [], list(survey.skipped)
     for binary in survey.fat:
         # HIP 5.7 and 6.3 load such variables on every GPU, and abort if an unused one has no code.
-        keeps_all = may_have_managed_variables(Image.parse(binary.file.open()))
+        keeps_all = _has_managed_variables(binary.file)
         code = []
         for objects in binary.code:
             built.update(target.processor for target in objects)
@@ -62,6 +62,11 @@ def narrow(request: Request, survey: Survey) -> Survey:
         served=served,
         built=built,
     )
+
+
+def _has_managed_variables(binary: File) -> bool:
+    symbols = find_symbols(Image.parse(binary.open()), "__hipRegisterManagedVar")
+    return any(not symbol.section for symbol in symbols)
 
 
 def loose_files_by_set(request: Request) -> LooseFiles:

@@ -5,7 +5,9 @@ import shutil
 import pytest
 
 from tests.support import hip, oracle
+from tests.support.debian import Deb
 from tests.support.device_code import has_dwarf
+from tests.support.finished import fat_deb
 from tests.support.hip import V4
 from tests.support.tools import ROOT, kpack, run
 
@@ -64,6 +66,15 @@ def test_managed_variables_beside_an_unused_gpu(rig, build, runtime, is_alone, t
     assert (small.read_bytes() == fat.read_bytes()) == is_alone
     was, now = (drive(rig, runtime, MIXED, path, "use=1", "close") for path in (fat, small))
     assert (now.returncode, now.lines) == (0, was.lines)
+
+
+def test_repacked_managed_variables_beside_an_unused_gpu(rig, runtime, tmp_path):
+    fat = rig.fat([rig.caller("-DMANAGED")], runtime)
+    package = fat_deb(tmp_path, {"opt/work/libwork.so": fat.read_bytes()})
+    kpack("repack", package, "--gpu=gfx1030", "-d", tmp_path / "out")
+    library = Deb(next(tmp_path.glob("out/work_*"))).unpack() / "opt/work/libwork.so"
+    was, now = (drive(rig, runtime, MIXED, path, "use=1", "close") for path in (fat, library))
+    assert (now.returncode, len(now.lines)) == (0, len(was.lines))
 
 
 @pytest.mark.one_runtime

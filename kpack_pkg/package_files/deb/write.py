@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import gzip
 import io
-import lzma
 import tarfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, Union
+
+import zstandard
 
 from kpack_pkg.base.errors import LimitError
 from kpack_pkg.formats import ar
@@ -20,13 +21,13 @@ _HEADER_SIZE, _LARGEST = 60, 10**10 - 1
 
 
 def write_deb(path: str, control: TarMembers, data: TarMembers, time: int, is_quick: bool) -> None:
-    """`is_quick` is for data that is compressed already."""
+    """Write a package. `is_quick` is for data that is compressed already."""
     with open(path, "xb") as file:
         file.write(ar.MAGIC)
         with _member(file, "debian-binary", time):
             file.write(b"2.0\n")
         for name, members in (("control", control), ("data", data)):
-            with _member(file, f"{name}.tar.{'gz' if is_quick else 'xz'}", time):
+            with _member(file, f"{name}.tar.{'gz' if is_quick else 'zst'}", time):
                 _write_tar(file, members, is_quick)
 
 
@@ -57,8 +58,9 @@ def _write_tar(file: IO[bytes], members: TarMembers, is_quick: bool) -> None:
                 tar.addfile(member, None if content is None else io.BytesIO(content))
 
 
-def _compressor(file: IO[bytes], is_quick: bool) -> gzip.GzipFile | lzma.LZMAFile:
+def _compressor(file: IO[bytes], is_quick: bool) -> gzip.GzipFile | IO[bytes]:
     if is_quick:
         return gzip.GzipFile("", "wb", 1, file, mtime=0)
-    # Loose files can be gigabytes, which would take dpkg's usual level of xz most of an hour.
-    return lzma.LZMAFile(file, "wb", preset=1)
+    # Even the quickest level of xz would take longer than the whole split.
+    compressor = zstandard.ZstdCompressor(level=9, threads=2, write_checksum=True)
+    return compressor.stream_writer(file, closefd=False)

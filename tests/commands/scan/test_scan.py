@@ -257,3 +257,15 @@ def test_damaged_files_still_give_a_valid_report(tmp_path_factory, name, edits):
     path = tmp_path_factory.getbasetemp() / "damaged"
     path.write_bytes(data)
     assert scan(path, "--kernels", status=None)[0]["size"] == len(data)
+
+
+def test_many_files_get_a_summary_that_fits_the_terminal(stage):
+    for number in range(25):
+        bundle = forge.sample(number, "gfx90a:sramecc+:xnack-", "gfx1100", size=3000 + number)
+        stage.put(f"{'deep/' * 20}bundle{number}", bundle)
+    lines = kpack("scan", stage.tree).stdout.splitlines()
+    assert lines[0].startswith("25 files with device code") and "bundle24 " in lines[2]
+    assert len(lines) < 25 and max(map(len, lines)) <= 80
+    assert kpack("scan", stage.tree, "--no-summary").stdout.count("/bundle") == 25
+    stage.put("cut", bundle[:2000])
+    assert f"{stage.tree}/cut: " in kpack("scan", stage.tree, "-s", status=1).stdout
