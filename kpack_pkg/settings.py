@@ -91,7 +91,7 @@ class Setting(NamedTuple):
 
 
 def _row(default: Any, *args: Any, **kwargs: Any) -> Any:
-    """A setting whose default is a tuple is a list, and may be given many times."""
+    """Describe a setting. One whose default is a tuple is a list, and may be given many times."""
     return field(default=default, metadata={"row": Setting(*args, **kwargs)})
 
 
@@ -211,13 +211,15 @@ class Settings:
 
     @classmethod
     def of(cls, front_end: FrontEnd) -> Settings:
-        """That front end's defaults."""
+        """Return that front end's defaults."""
         rows = rows_of(front_end).items()
-        own = {name: row.defaults[front_end] for name, row in rows if front_end in row.defaults}
-        return cls(**own)
+        defaults = {
+            name: row.defaults[front_end] for name, row in rows if front_end in row.defaults
+        }
+        return cls(**defaults)
 
-    def given(self, words: Iterable[tuple[str, str]], spelling: str = "--{}") -> Settings:
-        """With each (name, text) applied. A list grows, and any other value is replaced.
+    def with_values(self, words: Iterable[tuple[str, str]], spelling: str = "--{}") -> Settings:
+        """Apply each (name, text). A list grows, and any other value is replaced.
 
         `spelling` is how an error names the setting.
         """

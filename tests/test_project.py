@@ -122,7 +122,7 @@ def test_the_version_is_the_same_everywhere():
 def test_links_between_documents_lead_somewhere():
     links = [
         (page, *link.partition("#")[::2])
-        for page in manual_pages()
+        for page in (*manual_pages(), ROOT / "bridge/README.md")
         for link in re.findall(r"\]\(([^)]+)\)", page.read_text())
     ]
     assert links

@@ -25,7 +25,7 @@ class PackedKernelArchive:
         return cls(path)
 
     def get_kernel(self, key: str, arch: str) -> bytes | None:
-        """The code object at `toc[key][arch]`, or None if there is no such entry."""
+        """Return the code object at `toc[key][arch]`, or None if there is no such entry."""
         row = self._archive.get(key, arch)
         with blame(self._path):
             return b"".join(self._archive.stream(self._region, row)) if row else None

@@ -14,7 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _names(front_end: FrontEnd) -> dict[str, str]:
-    """keyword -> setting"""
+    """Map each keyword of this front end to the name of its setting."""
     return {row.keyword or name: name for name, row in rows_of(front_end).items()}
 
 
@@ -27,11 +27,11 @@ def settings_from(keywords: Mapping[str, Any], front_end: FrontEnd) -> Settings:
         for keyword, value in keywords.items()
         for text in _texts(keyword, names[keyword], value)
     )
-    return Settings.of(front_end).given(words, spelling="{}")
+    return Settings.of(front_end).with_values(words, spelling="{}")
 
 
 def _texts(keyword: str, name: str, value: Any) -> Iterator[str]:
-    """The value as it would be typed, so that one parser checks it for every front end."""
+    """Spell a value as it would be typed, so that one parser checks it for every front end."""
     is_text = isinstance(value, (str, os.PathLike))
     if ROWS[name].is_switch and not is_text:
         yield "yes" if value else "no"
@@ -48,12 +48,12 @@ def takes_settings(front_end: FrontEnd) -> Callable[[Function], Function]:
 
     def decorate(function: Function) -> Function:
         signature, defaults = inspect.signature(function), Settings.of(front_end)
-        *own, _ = signature.parameters.values()
+        *explicit, _ = signature.parameters.values()
         more = []
         for keyword, name in _names(front_end).items():
             default = getattr(defaults, name)
             more.append(inspect.Parameter(keyword, inspect.Parameter.KEYWORD_ONLY, default=default))
-        vars(function)["__signature__"] = signature.replace(parameters=[*own, *more])
+        vars(function)["__signature__"] = signature.replace(parameters=[*explicit, *more])
         return function
 
     return decorate

@@ -37,11 +37,11 @@ def kpack_offload_binary(
             if not holds_bundles(image):
                 raise NotFatBinaryError(f"no {FATBIN_SECTION} section with device code")
             marker = encode_marker(kpack_search_paths, kernel_name)
-        elif (own := marker_bytes(image)) is None:
+        elif (present := marker_bytes(image)) is None:
             raise UsageError(f"no {MARKER_SECTION} section; give kpack_search_paths")
         else:
-            Marker.decode(own)
-            marker = own
+            Marker.decode(present)
+            marker = present
         if not image.is_host_binary:
             raise UsageError("not an executable or a shared library")
         binary = classify(image)

@@ -43,7 +43,7 @@ class ElfSurgery:
         return _image(self).content(section).read()
 
     def vaddr_to_file_offset(self, address: int) -> int | None:
-        """None where the address has no bytes in the file."""
+        """Return the offset of an address, or None if it has no bytes in the file."""
         return _image(self).offset_of(address)
 
     def save(self, path: StrPath) -> None:
@@ -107,7 +107,7 @@ def add_kpack_ref_section(
 
 
 def read_kpack_ref_marker(path: StrPath) -> dict[str, Any] | None:
-    """The marker of the ELF file at `path`, or None if it has none."""
+    """Return the marker of the ELF file at `path`, or None if it has none."""
     with blame(path):
         data = marker_bytes(Image.parse(open_region(path)))
         return None if data is None else unpack_map(data, "the marker")
@@ -131,6 +131,6 @@ def rewrite_hipfatbin_magic(surgery: ElfSurgery, verbose: bool = False) -> int:
 def verify_no_fatbin_relocations(
     surgery: ElfSurgery, fatbin_vaddr: int, fatbin_size: int
 ) -> list[pointers.Relocation]:
-    """The dynamic relocations that point into the range, wrappers' own included."""
+    """List the dynamic relocations that point into the range, the wrappers' own included."""
     addresses = range(fatbin_vaddr, fatbin_vaddr + fatbin_size)
     return list(pointers.relocations(_image(surgery), (), addresses))

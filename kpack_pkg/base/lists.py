@@ -17,19 +17,19 @@ class ListItem(NamedTuple):
 
 
 def scan_list(text: str) -> Iterator[ListItem]:
-    """Commas, semicolons and white space separate items, except within quotes."""
+    """Split a list at commas, semicolons and white space, except within quotes."""
     at = 0
     while at < len(text):
         match = _ITEM.match(text, at)
         if match is None:
             raise UsageError("a quotation mark is not closed")
-        if item := match[2] or match[3] or match[4]:
-            yield ListItem(match[1], item)
+        if word := match[2] or match[3] or match[4]:
+            yield ListItem(match[1], word)
         at = match.end()
 
 
 def scan_names(text: str) -> Iterator[ListItem]:
-    """A list of processors or groups, in lower case. `NAME =` gives the one item `name=`.
+    """Split a list of processors or groups, in lower case. `NAME =` gives the one item `name=`.
 
     No such name has a space, so quotes can only be around a list, as in Fedora's macros.
     A backslash is what continued a macro's line.

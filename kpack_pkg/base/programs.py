@@ -16,7 +16,7 @@ def output(
     may_fail: bool = False,
     env: Mapping[str, str] | None = None,
 ) -> str:
-    """What the command prints. If it fails, its last line goes into our error."""
+    """Return what the command prints. If it fails, its last line goes into our error."""
     done = run(*command, stdin=stdin, env=env)
     if done.returncode and not may_fail:
         raise failure(command[0], done.returncode, done.stderr)
@@ -26,7 +26,7 @@ def output(
 def run(
     *command: str, stdin: IO[bytes] | None = None, env: Mapping[str, str] | None = None
 ) -> subprocess.CompletedProcess[str]:
-    """`env` adds to our own environment."""
+    """Run a command with no input, and capture its output. `env` adds to our environment."""
     try:
         return subprocess.run(
             command,

@@ -5,13 +5,13 @@ class Reporter:
     """This one ignores what it hears."""
 
     def warn(self, message: str) -> None:
-        """Something that the packager should look into."""
+        """Report something that the user should look into."""
 
     def note(self, message: str) -> None:
-        """Something that is as it should be, but may surprise."""
+        """Report something that is as it should be, but may surprise."""
 
     def progress(self, step: str, done: int, total: int) -> None:
-        """`done` of `total` bytes of `step` are behind us."""
+        """Report that `step` has done so many of its `total` bytes."""
 
 
 class WarningLog(Reporter):

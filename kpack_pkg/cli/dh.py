@@ -83,8 +83,8 @@ def _split(build: Build, args: argparse.Namespace, console: Console) -> None:
     files = dict(pair.split("=", 1) for pair in args.settings_file)
     settings = {}
     for name in build.trees:
-        own = with_words(read_settings(files.get(name)), args.settings, "--{}")
-        settings[name] = replace(expanded(own, build.multiarch), jobs=args.jobs)
+        combined = with_words(read_settings(files.get(name)), args.settings, "--{}")
+        settings[name] = replace(expanded(combined, build.multiarch), jobs=args.jobs)
     outcomes = split_packages(build, settings, args.dry_run, console)
     with console.after_change():
         for host, outcome in outcomes.items():

@@ -34,7 +34,7 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    settings = Settings.of(FrontEnd.OFFLOAD).given(args.settings)
+    settings = Settings.of(FrontEnd.OFFLOAD).with_values(args.settings)
     request = tree_request(args.tree, args.name, settings, args.output_dir)
     outcome = offload(request, console, args.dry_run)
     with nullcontext() if args.dry_run else console.after_change():
@@ -56,7 +56,7 @@ def print_outcome(outcome: Outcome, dry_run: bool = False) -> None:
             for a in (*outcome.archives, *outcome.debug_archives)
         )
         print_table(rows, "<>>")
-    loose = Counter(item.processor for item in outcome.loose_files)
+    loose = Counter(file.processor for file in outcome.loose_files)
     for processor in sort_names(loose):
         print(f"{processor}: {counted(loose[processor], 'loose kernel file')}")
     for path in outcome.repaired:

@@ -14,7 +14,7 @@ from kpack_pkg.settings import FrontEnd, Settings
 
 
 def add_settings(parser: Parser, front_end: FrontEnd, letters: Mapping[str, str] = {}) -> None:
-    """The options gather in `args.settings`, in their order, as (name, text).
+    """Add an option for each setting. They gather in `args.settings`, as (name, text).
 
     `letters` has the short options, which follow each front end's own customs.
     """
@@ -53,6 +53,6 @@ def positive(text: str) -> int:
 
 
 def add_jobs(parser: argparse.ArgumentParser) -> None:
-    """For the verbs that have no other setting."""
+    """Add -j to a verb that has no other setting."""
     text = settings.ROWS["jobs"].help
     parser.add_argument("-j", "--jobs", type=positive, default=cpu_count(), metavar="N", help=text)

@@ -51,7 +51,7 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    settings = Settings.of(FrontEnd.PRUNE).given(args.settings)
+    settings = Settings.of(FrontEnd.PRUNE).with_values(args.settings)
     inputs = inputs_from(args.paths, args.root)
     if args.output_dir is None:
         outcome = prune(inputs, settings, console, args.dry_run, owners_of)

@@ -26,7 +26,7 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    settings = Settings.of(FrontEnd.REPACK).given(args.settings)
+    settings = Settings.of(FrontEnd.REPACK).with_values(args.settings)
     outcome = repack(args.packages, args.output_dir, settings, console)
     with console.after_change():
         if args.json:
@@ -72,7 +72,7 @@ def _print_sizes(repacked: Sequence[Repacked]) -> None:
 
 
 def _print_marking_commands(repacked: Sequence[Repacked]) -> None:
-    """A package that is installed by its name stays for good, unless it is marked otherwise."""
+    """Say how to mark the device packages, since one that is installed by name stays for good."""
     devices = [new for old in repacked for new in old.packages[1:] if not new.is_debug]
     if not devices:
         return

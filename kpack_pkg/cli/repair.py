@@ -20,12 +20,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    found = repair(args.paths, console, args.check, args.jobs)
+    faulty = repair(args.paths, console, args.check, args.jobs)
     with nullcontext() if args.check else console.after_change():
-        for path, faults in found:
+        for path, faults in faulty:
             print(f"{shown(path)}: {'needs repair' if args.check else 'repaired'}")
             for fault in faults:
                 print(f"  {shown(fault)}")
-        if not found:
+        if not faulty:
             print("nothing to repair")
-    return int(args.check and bool(found))
+    return int(args.check and bool(faulty))

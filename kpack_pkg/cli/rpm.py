@@ -37,7 +37,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
         console.program = "kpack_offload"
         if reason := spec.macros["_kpack_postponed"]:
             raise KpackError(reason)
-        settings = spec.settings.given(args.settings)
+        settings = spec.settings.with_values(args.settings)
         outcome = kpack_offload.offload_host(spec, settings, not args.again, console)
         with console.after_change():
             print_outcome(outcome)

@@ -55,7 +55,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
         print(shown(remark))
     if not (audit.binaries or loose_files):
         console.warn(f"{shown(args.tree)} holds no offloaded binary")
-    if absent := sort_names(name for item in audit.checked for name in item.absent):
+    if absent := sort_names(name for binary in audit.checked for name in binary.absent):
         print(f"absent, which is legal: the code for {shown(', '.join(absent))}")
     if audit.bridged:
         print(f"the bridge is attached to {counted(audit.bridged, 'binary', 'binaries')}")
@@ -66,8 +66,8 @@ def run(args: argparse.Namespace, console: Console) -> int:
 def _summary(audit: Audit, loose_files: int) -> str:
     archives = {
         location.path
-        for item in audit.checked
-        for location in (*item.reach.archives, *item.reach.debug_archives)
+        for binary in audit.checked
+        for location in (*binary.reach.archives, *binary.reach.debug_archives)
     }
     loose = f", and {counted(loose_files, 'loose file')}" if loose_files else ""
     return (

@@ -36,7 +36,7 @@ def repair(paths: Sequence[str], reporter: Reporter, check: bool, jobs: int) -> 
     )
     prefixes = [os.path.join(root, "") for root in roots]
     with session(roots[0], prefixes, reporter, dry_run=check) as transaction:
-        found, repairs = [], []
+        faulty, repairs = [], []
         for file in _binaries(paths):
             with blame(file.path):
                 region = file.open()
@@ -44,11 +44,11 @@ def repair(paths: Sequence[str], reporter: Reporter, check: bool, jobs: int) -> 
                 if not image or not rules.is_linux_program(image):
                     continue
                 if faults := rules.layout_faults(image):
-                    found.append(Faulty(file.path, faults))
+                    faulty.append(Faulty(file.path, faults))
                     if not check:
                         repairs.append((_absolute(file, reporter), plan_repair(image)))
         stage_binaries(transaction, repairs, jobs)
-    return found
+    return faulty
 
 
 def _binaries(paths: Sequence[str]) -> list[tree.File]:
@@ -57,8 +57,8 @@ def _binaries(paths: Sequence[str]) -> list[tree.File]:
         if os.path.isdir(path):
             listing = tree.list_tree(path)
             tree.refuse_scratch(listing)
-            found = tree.starting_with(path, listing.files, (headers.MAGIC,))
-            inside = [os.path.join(path, name) for name in found]
+            elf_files = tree.starting_with(path, listing.files, (headers.MAGIC,))
+            inside = [os.path.join(path, name) for name in elf_files]
         else:
             inside = [path]
         names.update({os.path.realpath(name): name for name in inside})

@@ -114,11 +114,16 @@ class Audit:
         A debug archive records the digest of the stripped code, so its objects are stripped.
         """
         used = {
-            (location.path, item.marker.kernel_name): archive
-            for item in self.checked
-            for location, archive in {**item.reach.archives, **item.reach.debug_archives}.items()
+            (location.path, binary.marker.kernel_name): archive
+            for binary in self.checked
+            for location, archive in {
+                **binary.reach.archives,
+                **binary.reach.debug_archives,
+            }.items()
         }
-        debug = {location.path for item in self.checked for location in item.reach.debug_archives}
+        debug = {
+            location.path for binary in self.checked for location in binary.reach.debug_archives
+        }
         objects = {
             (path, row.ordinal, row.size): (path, archive, row, path in debug)
             for (path, name), archive in used.items()
@@ -143,15 +148,18 @@ class Audit:
                     f"{shown(path)}: its code for {shown(name)} does not match its digest"
                 )
 
-    def require_archives(self, items: Sequence[CheckedBinary], complete: bool, cure: str) -> None:
-        for item in items:
-            if item.reach.is_empty:
-                places = ", ".join(map(shown, item.marker.ordinary_paths))
-                self.findings.append(f"{shown(item.path)}: no archive is at {places}; {cure}")
-            elif complete and item.absent:
+    def require_archives(
+        self, binaries: Sequence[CheckedBinary], complete: bool, cure: str
+    ) -> None:
+        for binary in binaries:
+            if binary.reach.is_empty:
+                places = ", ".join(map(shown, binary.marker.ordinary_paths))
+                self.findings.append(f"{shown(binary.path)}: no archive is at {places}; {cure}")
+            elif complete and binary.absent:
+                absent = shown(", ".join(binary.absent))
                 self.findings.append(
-                    f"{shown(item.path)}: it was built for {', '.join(map(shown, item.absent))} "
-                    f"too, but that code is not here; {cure}"
+                    f"{shown(binary.path)}: it was built for {absent} too, "
+                    f"but that code is not here; {cure}"
                 )
 
 
@@ -172,13 +180,13 @@ def verify(
         audit.check_readers()
         audit.require_archives(audit.checked, complete, "name the device trees after the tree")
         audit.read_code(jobs)
-    if complete and any(not item.marker.digests for item in audit.checked):
+    if complete and any(not binary.marker.digests for binary in audit.checked):
         reporter.warn("some markers do not record their processors, so none can be missed")
     return audit
 
 
 def _device_trees(folder: str, root: str) -> list[str]:
-    """The names of the processors' and groups' trees in `folder`. It may be one such itself."""
+    """Name the processors' and groups' trees in `folder`, which may be such a tree itself."""
     return [
         name
         for name in sorted(os.listdir(folder))
@@ -193,8 +201,8 @@ class _Read(NamedTuple):
     warning: str | None = None
 
 
-def _read(item: tuple[str, Archive, Row, bool]) -> _Read:
-    path, archive, row, is_debug = item
+def _read(job: tuple[str, Archive, Row, bool]) -> _Read:
+    path, archive, row, is_debug = job
     name = f"{shown(path)}: {shown(row.key)} for {shown(row.target)}"
     head, digest = b"", hashlib.sha256()
     try:
@@ -207,6 +215,8 @@ def _read(item: tuple[str, Archive, Row, bool]) -> _Read:
                 digest.update(chunk)
     except KpackError as error:
         return _Read(fault=str(error))
-    own = payload_target(head)
-    conflict = contradicts(parse_target(row.target), own)
-    return _Read(digest.digest(), warning=f"{name} was compiled for {own}" if conflict else None)
+    compiled_for = payload_target(head)
+    conflict = contradicts(parse_target(row.target), compiled_for)
+    return _Read(
+        digest.digest(), warning=f"{name} was compiled for {compiled_for}" if conflict else None
+    )

@@ -14,19 +14,19 @@ from kpack_pkg.formats.marker import split_key
 from kpack_pkg.gpu.targets import sort_names
 
 
-class Contents(NamedTuple):
+class ArchiveContents(NamedTuple):
     processor: str
     targets: tuple[str, ...]
     rows: tuple[Row, ...]
     objects: tuple[Source, ...]  # by ordinal
 
-    def with_objects(self, objects: Sequence[Source]) -> Contents:
+    def with_objects(self, objects: Sequence[Source]) -> ArchiveContents:
         rows = tuple(row._replace(size=objects[row.ordinal].size) for row in self.rows)
         return self._replace(rows=rows, objects=tuple(objects))
 
 
-def plan_archives(code: Mapping[str, Code], generics: Mapping[str, str]) -> list[Contents]:
-    """From each key's code objects, the contents of one archive per processor."""
+def plan_archives(code: Mapping[str, Code], generics: Mapping[str, str]) -> list[ArchiveContents]:
+    """Plan one archive for each processor, from the code objects of each wrapper's key."""
     for key, objects in code.items():
         for target, source in objects.items():
             if source.size > limits.OBJECT_BYTES:
@@ -38,7 +38,7 @@ def plan_archives(code: Mapping[str, Code], generics: Mapping[str, str]) -> list
     return [_contents(processor, table) for processor, table in route(code, generics).items()]
 
 
-def _contents(processor: str, table: Mapping[str, Code]) -> Contents:
+def _contents(processor: str, table: Mapping[str, Code]) -> ArchiveContents:
     ordinals: dict[Source, int] = {}
     rows = [
         Row(key, str(target), ordinals.setdefault(source, len(ordinals)), source.size)
@@ -46,4 +46,4 @@ def _contents(processor: str, table: Mapping[str, Code]) -> Contents:
         for target, source in sorted(table[key].items())
     ]
     targets = sort_names(row.target for row in rows)
-    return Contents(processor, targets, tuple(rows), tuple(ordinals))
+    return ArchiveContents(processor, targets, tuple(rows), tuple(ordinals))

@@ -35,7 +35,7 @@ _OTHER_BUILD = "it is from another build than the binary"
 
 
 def code_digest(rows: Iterable[Row], hashes: Mapping[int, bytes]) -> str:
-    """For one binary's rows in one archive. `hashes` has the SHA-256 of each ordinal's code."""
+    """Return the digest of one binary's rows. `hashes` has the SHA-256 of each ordinal's code."""
     wrappers: dict[int, dict[Target, bytes]] = {}
     for row in rows:
         target = Target("", Target.parse(row.target).features)
@@ -84,11 +84,13 @@ def inspect(marker: Marker, indexes: Sequence[int], reach: Reach) -> Inspection:
         for text in _ownership_faults(marker, keys, _processor(location), archive)
     ]
     # One cause shows in several ways. Another build explains all, and a lookup says most.
-    found = [fault for fault in ownership if fault.is_other_build]
-    found = found or list(_lookup_faults(keys, reach, not absent and not faults)) or ownership
-    found += _debug_faults(marker, keys, reach)
-    found += _stub_faults(marker, reach)
-    return Inspection(list(dict.fromkeys(faults + found)), absent)
+    of_archives = [fault for fault in ownership if fault.is_other_build]
+    of_archives = (
+        of_archives or list(_lookup_faults(keys, reach, not absent and not faults)) or ownership
+    )
+    of_archives += _debug_faults(marker, keys, reach)
+    of_archives += _stub_faults(marker, reach)
+    return Inspection(list(dict.fromkeys(faults + of_archives)), absent)
 
 
 def _stub_faults(marker: Marker, reach: Reach) -> Iterator[Fault]:
@@ -104,11 +106,11 @@ def _stub_faults(marker: Marker, reach: Reach) -> Iterator[Fault]:
 
 
 def _debug_faults(marker: Marker, keys: list[str], reach: Reach) -> Iterator[Fault]:
-    """A debug archive takes the ordinary one's place, so it must have the same rows."""
+    """Check the debug archives. Each takes an ordinary one's place, so it needs the same rows."""
 
     def rows(archive: Archive) -> object:
-        own = archive.binaries.get(marker.kernel_name, ())
-        return archive.targets, [(row.key, row.target) for row in own]
+        of_binary = archive.binaries.get(marker.kernel_name, ())
+        return archive.targets, [(row.key, row.target) for row in of_binary]
 
     for location, error in reach.unreadable_debug.items():
         yield Fault(_processor(location), error, debug_archive=location.path)

@@ -9,7 +9,7 @@ from kpack_pkg.gpu import choice
 from kpack_pkg.gpu.targets import Target, sort_names
 
 
-class Needs:
+class KeptGpus:
     """What some GPUs may take. A GPU is a processor, or a target such as gfx90a:xnack+."""
 
     def __init__(self, processors: Iterable[str], generics: Mapping[str, str]) -> None:
@@ -17,14 +17,14 @@ class Needs:
         self._cache: dict[tuple[frozenset[Target], bool], dict[str, set[Target]]] = {}
 
     def targets(self, bundle: Iterable[Target]) -> dict[str, set[Target]]:
-        """For each GPU, return those of one wrapper's targets that it may take from archives."""
+        """Map each GPU to those of one wrapper's targets that it may take from archives."""
         return self._may_take(frozenset(bundle), is_fat=False)
 
     def all_targets(self, bundle: Iterable[Target]) -> set[Target]:
         return set().union(*self.targets(bundle).values())
 
     def fat_targets(self, bundle: Collection[Target]) -> dict[str, set[Target]]:
-        """For each GPU, return those of a fat binary's targets that it may take."""
+        """Map each GPU to those of a fat binary's targets that it may take."""
         return self._may_take(frozenset(bundle), is_fat=True)
 
     def _may_take(self, bundle: frozenset[Target], is_fat: bool) -> dict[str, set[Target]]:

@@ -95,7 +95,7 @@ class LooseRules:
         return None
 
     def _patterns_may_take(self, path: str) -> bool:
-        """Sources and SPIR-V are taken only by a pattern that spells out their ending."""
+        """Say whether a pattern may take it. It must spell out the ending of a source or SPIR-V."""
         name = os.path.basename(path)
         if name in _MIOPEN_DEFAULTS:
             return False
@@ -298,7 +298,7 @@ def find_loose(
 def _one_file_of_each_set(
     files: Sequence[str], sets: Mapping[str, KernelSet], places: set[str]
 ) -> dict[str, dict[KernelSet | None, str]]:
-    """For each of `places`, find the sets at or below it. None stands for all other files."""
+    """Find the sets at or below each of `places`. None stands for all other files."""
     examples: dict[str, dict[KernelSet | None, str]] = {place: {} for place in places}
     for path in files:
         for place in (path, *folders_above(path)):

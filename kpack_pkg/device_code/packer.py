@@ -22,9 +22,16 @@ from kpack_pkg.base import limits
 from kpack_pkg.base.errors import Cures, KpackError, LimitError, blame, shown
 from kpack_pkg.base.parallel import MemoryBudget, thread_map
 from kpack_pkg.base.reporter import Reporter
-from kpack_pkg.device_code.contents import Contents
+from kpack_pkg.device_code.contents import ArchiveContents
 from kpack_pkg.device_code.digests import code_digest
-from kpack_pkg.device_code.sources import InBundle, Opened, Opener, Source, expand_ahead, unstripped
+from kpack_pkg.device_code.sources import (
+    InBundle,
+    ObjectOpener,
+    OpenObject,
+    Source,
+    expand_ahead,
+    unstripped,
+)
 from kpack_pkg.device_code.stripping import kept_whole_note
 from kpack_pkg.formats import compression
 from kpack_pkg.formats.amdgpu_target import HEAD_SIZE, contradicts, payload_target
@@ -41,7 +48,7 @@ Digests = dict[str, dict[str, str]]  # processor -> binary -> the digest of its 
 
 
 class NewArchive(NamedTuple):
-    contents: Contents
+    contents: ArchiveContents
     name: str  # for messages
     temporary: str  # an empty file
     is_debug: bool = False  # it records the digests of its processor's ordinary archive
@@ -174,7 +181,9 @@ class _Packer:
         share = done * self.code_size // max(self.total_size, 1)
         self.reporter.progress(step, share, self.code_size)
 
-    def _open_objects(self, tasks: Sequence[_Task]) -> Generator[tuple[_Task, Opened], None, None]:
+    def _open_objects(
+        self, tasks: Sequence[_Task]
+    ) -> Generator[tuple[_Task, OpenObject], None, None]:
         wrappers = [list(group) for _, group in groupby(tasks, lambda task: task.row.key)]
         folder, cure = self.spill_folder, self.cures.exclude
         originals = (unstripped(task.source) for task in tasks)
@@ -182,16 +191,16 @@ class _Packer:
         jobs = min(self.settings.workers, _MOST_EXPANDING_THREADS) if is_compressed else 1
         budget = MemoryBudget(jobs)
 
-        def make_opener(wrapper: list[_Task]) -> Opener:
+        def make_opener(wrapper: list[_Task]) -> ObjectOpener:
             sources = (task.source for task in wrapper)
-            return Opener(folder, cure, expand_ahead(sources, budget, folder, cure))
+            return ObjectOpener(folder, cure, expand_ahead(sources, budget, folder, cure))
 
         with closing(thread_map(make_opener, wrappers, jobs)) as openers:
             for wrapper, opener in zip(wrappers, openers):
                 for task in wrapper:
                     yield task, opener.open(task.source)
 
-    def _prepare(self, task: _Task, opened: Opened) -> tuple[_Task, Opened]:
+    def _prepare(self, task: _Task, opened: OpenObject) -> tuple[_Task, OpenObject]:
         """Do what must happen in order, before a thread takes the object."""
         task.archive.sizes[task.row.ordinal] = opened.size
         if self.settings.compression == "none":
@@ -202,7 +211,7 @@ class _Packer:
             self._warn_of_wrong_label(task, opened)
         return task, opened
 
-    def _warn_of_wrong_label(self, task: _Task, opened: Opened) -> None:
+    def _warn_of_wrong_label(self, task: _Task, opened: OpenObject) -> None:
         source = unstripped(task.source)
         if not isinstance(source, InBundle):
             return
@@ -216,7 +225,7 @@ class _Packer:
                 f"its bundle labels {label} was compiled for {compiled_for}"
             )
 
-    def _pack(self, job: tuple[_Task, Opened]) -> tuple[_Task, Region | None]:
+    def _pack(self, job: tuple[_Task, OpenObject]) -> tuple[_Task, Region | None]:
         """Compress an object into a frame, or else write it to the place that was reserved."""
         task, opened = job
         if self.build_root and stream_contains(opened.chunks(), os.fsencode(self.build_root)):

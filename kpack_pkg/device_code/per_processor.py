@@ -29,7 +29,7 @@ from kpack_pkg.gpu.table import chip_of, members, siblings_of
 from kpack_pkg.gpu.targets import sort_names
 
 
-class Device(NamedTuple):
+class ProcessorFiles(NamedTuple):
     """One processor's files. Paths are within its tree."""
 
     processor: str
@@ -44,7 +44,7 @@ class Device(NamedTuple):
 
 
 def place_loose_files(loose: Loose, built: Collection[str], grouping: Grouping) -> dict[str, str]:
-    """path -> the processor whose device gets it. `built` are those that have an archive."""
+    """Map each file that moves to the processor that gets it. `built` have an archive."""
     present = {*built, *(owner for owner in loose.owners.values() if not is_family(owner))}
     chosen = {owner: _destination(owner, present, grouping) for owner in set(loose.owners.values())}
     return {path: name for path, owner in loose.owners.items() if (name := chosen[owner])}
@@ -68,8 +68,11 @@ def plan_devices(
     destinations: Mapping[str, str],
     generics: Generics,
     archive_name: Callable[[str], str],
-) -> dict[str, Device]:
-    """`rows` has each processor's archive, and `destinations` is from `place_loose_files`."""
+) -> dict[str, ProcessorFiles]:
+    """Gather each processor's files, and what it needs of other processors'.
+
+    `rows` has each processor's archive, and `destinations` is from `place_loose_files`.
+    """
     files: dict[str, list[str]] = {}
     first_named: dict[str, str] = {}  # a processor gets a device even if its files go elsewhere
     for path, destination in sorted(destinations.items()):
@@ -103,7 +106,7 @@ def plan_devices(
         return first_named.get(name) or files[name][0]
 
     return {
-        name: Device(
+        name: ProcessorFiles(
             processor=name,
             archive=archive_name(name) if name in rows else None,
             targets=sort_names(row.target for row in rows.get(name, ())) or (name,),
@@ -124,15 +127,16 @@ def _borrowed(
     files: Mapping[str, Sequence[str]],
     archive_name: Callable[[str], str],
 ) -> dict[str, str]:
-    found = {}
-    keys = {row.key for own in (name, generic) for row in rows.get(own, ())}
+    """Find the siblings that have code or loose files of a kind that this processor lacks."""
+    borrowed = {}
+    keys = {row.key for holder in (name, generic) for row in rows.get(holder, ())}
     has_loose = name in files or generic in files
     for sibling in siblings_of(name):
         if more := {row.key for row in rows.get(sibling, ())} - keys:
-            found[sibling] = archive_name(sibling)
+            borrowed[sibling] = archive_name(sibling)
             keys |= more
         loose = [path for path in files.get(sibling, ()) if not is_optional(path)]
         if loose and not has_loose:
-            found.setdefault(sibling, loose[0])
+            borrowed.setdefault(sibling, loose[0])
             has_loose = True
-    return found
+    return borrowed

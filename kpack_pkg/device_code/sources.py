@@ -58,7 +58,7 @@ class ToStrip(NamedTuple):
 
     @property
     def size(self) -> int:
-        """The size before stripping. Only `Opened` knows the size after."""
+        """The size before stripping. Only `OpenObject` knows the size after."""
         return self.original.size
 
 
@@ -84,7 +84,7 @@ def unstripped(source: Source) -> InBundle | InArchive:
 def expand_ahead(
     sources: Iterable[Source], budget: MemoryBudget, spill_folder: str | None, cure: str
 ) -> dict[Source, Region]:
-    """Take the bytes of those sources that lie in compressed bundles out of them, for an `Opener`.
+    """Take the bytes of those sources that lie in compressed bundles out of them.
 
     Any thread may call this. The result takes little memory, however long it has to wait.
     """
@@ -114,7 +114,7 @@ def _copy_out(sources: list[InBundle], spill_folder: str | None, cure: str) -> l
     return copies
 
 
-class Opened(NamedTuple):
+class OpenObject(NamedTuple):
     """A code object that is ready to be read."""
 
     chunks: Callable[[], Iterator[bytes]]  # any thread may call it, any number of times
@@ -127,7 +127,7 @@ class Opened(NamedTuple):
         return self.ready or collect(self.chunks(), _OBJECT_IN_MEMORY, spill_folder)
 
 
-class Opener:
+class ObjectOpener:
     """Opens sources, on one thread. It keeps each compressed bundle expanded until `forget`."""
 
     def __init__(
@@ -140,9 +140,9 @@ class Opener:
     def forget(self) -> None:
         self._bundles.clear()
 
-    def open(self, source: Source) -> Opened:
+    def open(self, source: Source) -> OpenObject:
         if isinstance(source, InArchive):
-            return Opened(lambda: _read_from_archive(source), source.size)
+            return OpenObject(lambda: _read_from_archive(source), source.size)
         if isinstance(source, ToStrip):
             original = self.open(source.original).region(self._spill_folder)
             with blame(source.file.path, self._cure):
@@ -156,9 +156,9 @@ class Opener:
         return _opened(region, held=source.size if source.bundle.envelope else 0)
 
 
-def _opened(region: Region, held: int) -> Opened:
+def _opened(region: Region, held: int) -> OpenObject:
     # The chunks are large, because a worker must wait for the GIL after each.
-    return Opened(lambda: region.chunks(limits.MIB), region.size, held, region)
+    return OpenObject(lambda: region.chunks(limits.MIB), region.size, held, region)
 
 
 def _read_from_archive(source: InArchive) -> Iterator[bytes]:

@@ -36,7 +36,9 @@ def kernels(metadata: dict[str, Any]) -> Iterator[dict[str, Any]]:
         for name, key in _NUMBERS.items():
             kernel[name] = expect(fields[key], int, key) if key in fields else None
         try:
-            rows = tuple(tuple(map(item.get, _ARGUMENT_KEYS)) for item in fields.get(".args", ()))
+            rows = tuple(
+                tuple(map(argument.get, _ARGUMENT_KEYS)) for argument in fields.get(".args", ())
+            )
             kernel["arguments"] = _arguments(rows)
         except (TypeError, AttributeError):
             raise FormatError("damaged: a kernel's arguments have the wrong type") from None
@@ -45,7 +47,7 @@ def kernels(metadata: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 @lru_cache(maxsize=1 << 14)
 def _arguments(rows: tuple[tuple[object, ...], ...]) -> list[dict[str, object]]:
-    """Shared between kernels: a library's templates repeat a few signatures very many times."""
+    """Describe a kernel's arguments. This is cached, as templates repeat a few signatures."""
     return [
         {
             name: expect(value, kind, f"an argument's {name}")

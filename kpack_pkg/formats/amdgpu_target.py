@@ -14,7 +14,7 @@ _EM_AMDGPU, _OSABI_HSA = 224, 64
 
 
 def payload_target(head: bytes) -> Target | None:
-    """None unless `head` starts a code object for a processor that we know."""
+    """Return the target of the code object that starts with `head`, if we know its processor."""
     if len(head) < HEAD_SIZE:
         return None
     magic, elf_class, order, os_abi, abi_version, machine, flags = _HEAD.unpack_from(head)
@@ -28,7 +28,7 @@ def payload_target(head: bytes) -> Target | None:
 
 
 def contradicts(label: Target | None, payload: Target | None) -> bool:
-    """Whether an object's own target rules out the one that its container gives it."""
+    """Say whether an object's own target rules out the one that its container gives it."""
     if label is None or payload is None or label == payload:
         return False
     features = {*label.features, *payload.features}

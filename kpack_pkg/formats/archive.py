@@ -118,7 +118,7 @@ class Archive:
         )
 
     def raw_toc(self) -> dict[str, Any]:
-        """The toc as it is stored, with the keys that we do not know."""
+        """Return the toc as it is stored, with the keys that we do not know."""
         return {
             key: unpack_small(row, "the toc") for key, row in pairs(self._raw["toc"], "the toc")
         }
@@ -219,14 +219,14 @@ class Archive:
 
 
 def by_binary(rows: Iterable[Row]) -> dict[str, list[Row]]:
-    found: dict[str, list[Row]] = {}
+    grouped: dict[str, list[Row]] = {}
     for row in rows:
-        found.setdefault(split_key(row.key)[0], []).append(row)
-    return found
+        grouped.setdefault(split_key(row.key)[0], []).append(row)
+    return grouped
 
 
 def row_checksum(rows: Iterable[Row], blobs: Sequence[Blob]) -> int:
-    """It lets a reader trust one binary's rows without hashing their code."""
+    """Return the checksum by which a reader can trust one binary's rows without their code."""
     total = 0
     for row in rows:
         blob = blobs[row.ordinal]

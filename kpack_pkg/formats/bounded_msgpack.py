@@ -66,7 +66,7 @@ def pieces(data: memoryview, what: str, is_map: bool = False) -> Iterator[memory
 
 
 def pairs(data: memoryview, what: str) -> Iterator[tuple[Any, memoryview]]:
-    """Each key of a map, with its value still encoded."""
+    """Yield each key of a map, with its value still encoded."""
     items = pieces(data, what, is_map=True)
     return ((unpack_small(key, f"a key of {what}"), value) for key, value in zip(items, items))
 

@@ -100,7 +100,7 @@ def _read_entries(chunks: Iterator[bytes]) -> tuple[tuple[Entry, ...], int]:
 def bundle_pieces(
     entries: Sequence[tuple[str, Region]], alignment: int, unaligned_up_to: int
 ) -> list[Region]:
-    """A bundle with these ids and contents, in this order. One region is stored only once.
+    """Lay out a bundle with these ids and contents, in this order. No region is stored twice.
 
     Small contents are not worth a page each, and get the alignment that ELF itself needs.
     """
@@ -126,7 +126,7 @@ def check_entry(entry: Entry, table_size: int, available: int) -> None:
 
 
 def envelope_of(region: Region) -> ccob.Envelope | None:
-    """The envelope that starts `region`, if a compressed bundle does."""
+    """Return the header of the compressed bundle that starts `region`, if one does."""
     return ccob.read_envelope(region) if region.peek(len(ccob.MAGIC)) == ccob.MAGIC else None
 
 
@@ -152,7 +152,7 @@ def walk(region: Region, read: Callable[[int, Region], int]) -> None:
 
 
 def read_bundles(region: Region) -> list[Bundle]:
-    """Every bundle of `region`, which must hold nothing else."""
+    """Read every bundle of `region`, which must hold nothing else."""
     bundles: list[Bundle] = []
 
     def read(offset: int, rest: Region) -> int:

@@ -35,7 +35,7 @@ class CudaEntry(NamedTuple):
 
 
 def container_extent(region: Region) -> range:
-    """Where the entries of the container that starts `region` lie."""
+    """Return the range of the entries in the container that starts `region`."""
     _, _, header_size, size = region.unpack(_CONTAINER, 0, "a CUDA fatbin")
     if header_size < _CONTAINER.size:
         raise FormatError("damaged: a CUDA fatbin's header is too short")
@@ -80,7 +80,7 @@ def _lz4(stored: Region, raw_size: int) -> bytes:
 
 
 def cubin_target(abi_version: int, flags: int) -> str:
-    """From a cubin's ELF header. ABI version 8 moved the number, and dropped the `a`."""
+    """Read a cubin's target from its ELF header. ABI 8 moved the number, and dropped the `a`."""
     if abi_version >= 8:
         return f"sm_{flags >> 8 & 0xFF}"
     return f"sm_{flags & 0xFF}{'a' if flags & 0x800 else ''}"

@@ -16,7 +16,7 @@ def may_start(head: bytes) -> bool:
 
 
 def target(head: bytes) -> str | None:
-    """None unless `head` starts a PTX module."""
+    """Return the target of the PTX module that starts with `head`, or None if it is not one."""
     match = _PREAMBLE.match(_NOT_CODE.sub(b" ", head))
     return match[1].decode() if match else None
 

@@ -15,7 +15,7 @@ from kpack_pkg.base.reporter import Reporter
 def locked(
     folders: Collection[str], reporter: Reporter, shared: bool = False, make: Collection[str] = ()
 ) -> Iterator[None]:
-    """Those in `make` are created if need be, and removed again if they stay empty."""
+    """Lock folders. Those in `make` are created if need be, and removed if they stay empty."""
     with ExitStack() as locks:
         # Every run takes its locks in the same order, so no two wait for each other.
         names = {os.path.realpath(folder): folder for folder in (*folders, *make)}

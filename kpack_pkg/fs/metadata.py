@@ -20,7 +20,7 @@ def _attributes(path: str) -> dict[str, bytes]:
 def copy_metadata(
     source: str, status: os.stat_result, target: str, with_owner: bool = True
 ) -> None:
-    """`status` is the source's from before it was read.
+    """Copy a file's owner, attributes, mode and times. `status` is from before it was read.
 
     The order matters: chown clears set-id bits and capabilities, and a read-only
     file takes no attributes.

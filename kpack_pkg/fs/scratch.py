@@ -17,7 +17,7 @@ _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
 
 def temporary_area() -> str:
-    """Python would pass over a full TMPDIR in silence, and go on to fill /tmp."""
+    """Return TMPDIR. Python would pass over a full one in silence, and go on to fill /tmp."""
     chosen = os.environ.get("TMPDIR", "")
     is_usable = os.path.isdir(chosen) and os.access(chosen, os.W_OK | os.X_OK)
     return chosen if is_usable else tempfile.gettempdir()

@@ -105,7 +105,7 @@ class Transaction:
                 self._finish()
 
     def _finish(self) -> None:
-        """Once the change is made, an error would say that it was not. So only warn."""
+        """Clear up. A failure only warns, since an error would say that no change was made."""
         try:
             _settle(self._root, self._steps)
         except OSError:

@@ -84,7 +84,7 @@ def list_tree(
 
 
 def starting_with(root: str, paths: Iterable[str], magics: tuple[bytes, ...]) -> Iterator[str]:
-    """The hot loop over every file of a tree: three system calls each."""
+    """Yield the files that start with one of `magics`. Each takes only three system calls."""
     prefix = os.path.join(root, "")
     size = max(map(len, magics))
     for path in paths:

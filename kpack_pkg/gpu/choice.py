@@ -240,8 +240,8 @@ def needed_processors(
     Of several siblings the lowest is needed, as clang puts that one first in a bundle.
     """
     present = set(built)
-    own = own_processors(processor, present, generics)
-    return own or possible_processors(processor, present, generics)[:1]
+    without_siblings = own_processors(processor, present, generics)
+    return without_siblings or possible_processors(processor, present, generics)[:1]
 
 
 def serving_processor(

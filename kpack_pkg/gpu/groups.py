@@ -22,9 +22,9 @@ class Grouping(NamedTuple):
     declared: Collection[str] | None = None  # if given, what has no such package goes into ALL
 
     def suffix(self, processor: str) -> str:
-        """What follows the host's name in the name of this processor's package."""
-        found = (name for name, members in self.groups.items() if processor in members)
-        suffix = next(found, processor)
+        """Return what follows the host's name in the name of this processor's package."""
+        groups = (name for name, members in self.groups.items() if processor in members)
+        suffix = next(groups, processor)
         return suffix if self.declared is None or suffix in self.declared else ALL
 
 
@@ -33,7 +33,7 @@ def is_family(name: str) -> bool:
 
 
 def in_family(processor: str, family: str) -> bool:
-    """A generic belongs to a family that has all of its processors."""
+    """Say whether a processor is of the family. A generic is if all of its processors are."""
     names = gpus.members(processor) if gpus.is_generic(processor) else [processor]
     pattern = "gfx" + family.removeprefix("gfx").replace("x", "[0-9a-f]")
     return bool(names) and all(re.fullmatch(pattern, gpus.chip_of(name)) for name in names)
@@ -50,7 +50,7 @@ def parse_groups(texts: Iterable[str]) -> dict[str, tuple[str, ...]]:
 
 
 def doubts_about_groups(texts: Iterable[str]) -> list[str]:
-    """Warnings about what `parse_groups` may have read otherwise than it was meant."""
+    """Return warnings about what `parse_groups` may have read otherwise than it was meant."""
     lists, doubts = _read_groups(texts)
     for name, members in lists:
         doubts += (
@@ -62,7 +62,9 @@ def doubts_about_groups(texts: Iterable[str]) -> list[str]:
 
 
 def _read_groups(texts: Iterable[str]) -> tuple[list[tuple[str, list[str]]], list[str]]:
-    """A family after a named group's members may be one more member, or a group of its own.
+    """Return each group with its members as they were typed, and the warnings.
+
+    A family after a named group's members may be one more member, or a group of its own.
 
     It is a member if a bare comma, or the `=`, leads to it. Otherwise it is a group, and we
     warn if it stands there just as a member would.

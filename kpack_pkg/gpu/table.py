@@ -148,7 +148,7 @@ def is_generic(processor: str) -> bool:
 
 
 def members(generic: str) -> list[str]:
-    return [name for name, own in GENERIC_OF.items() if own == generic]
+    return [name for name, its_generic in GENERIC_OF.items() if its_generic == generic]
 
 
 def siblings_of(processor: str) -> list[str]:

@@ -41,7 +41,7 @@ class Target(NamedTuple):
 
 
 def parse_target(text: str) -> Target | None:
-    """For text that need not be a target."""
+    """Read a target, or return None if the text is not one."""
     try:
         return Target.parse(text)
     except FormatError:
@@ -71,7 +71,7 @@ def natural_key(name: str) -> tuple[int, str]:
 
 
 def sort_names(names: Iterable[object]) -> tuple[str, ...]:
-    """Distinct target or processor names, oldest GPU first."""
+    """Sort target or processor names with the oldest GPU first, and drop repeats."""
     return tuple(sorted(set(map(str, names)), key=natural_key))
 
 

@@ -11,7 +11,7 @@ from kpack_pkg.hip.pairing import PER_BUILD, listing
 
 
 def lost_exports(kept: Image, other: Image) -> Iterator[str]:
-    """Warnings about what users of `other` would miss in `kept`."""
+    """Yield warnings about what users of `other` would miss in `kept`."""
     ours, theirs = _exports(kept), _exports(other)
     if lost := theirs.keys() - ours.keys():
         yield f"it exports {listing(lost)}, which the tree's own copy lacks, so that is dropped"
@@ -20,11 +20,11 @@ def lost_exports(kept: Image, other: Image) -> Iterator[str]:
 
 
 def _exports(image: Image) -> dict[bytes, object]:
-    """Each name, with the size of a variable or the bytes of a constant.
+    """Map each exported name to the size of a variable or the bytes of a constant.
 
     Instructions and pointers depend on the link order, so they cannot be compared.
     """
-    found: dict[bytes, object] = {}
+    exports: dict[bytes, object] = {}
     for table in image.of_type(c.SHT_DYNSYM):
         names = image.table(image.linked(table))
         for at, info, _, number, value, size in image.symbols(table):
@@ -32,9 +32,9 @@ def _exports(image: Image) -> dict[bytes, object]:
             is_clangs = name.startswith(b"__hip_") or PER_BUILD.search(name)
             if not 0 < number < len(image.sections) or info >> 4 == c.STB_LOCAL or is_clangs:
                 continue
-            found[name] = size if info & 15 == c.STT_OBJECT else None
+            exports[name] = size if info & 15 == c.STT_OBJECT else None
             is_constant = image.sections[number].name.startswith((".rodata", ".lrodata"))
             offset = image.offset_of(value, size)
-            if found[name] and is_constant and image.header.e_type == c.ET_DYN and offset:
-                found[name] = sha256(image.region.sub(offset, size).chunks())
-    return found
+            if exports[name] and is_constant and image.header.e_type == c.ET_DYN and offset:
+                exports[name] = sha256(image.region.sub(offset, size).chunks())
+    return exports

@@ -2,7 +2,13 @@
 
 The order of wrappers follows the link order, which may differ between builders. What a host
 needs of a code object is the kernels and variables that it registers by name. So a source
-file's *signature* is the symbols of its code whose names its own host binary holds.
+file's *signature* is the symbols of its code whose names its own host binary holds. For example:
+
+    our wrapper 0    {add, table}        their wrapper 0    {scale}
+    our wrapper 1    {scale}             their wrapper 1    {add, table}
+
+Here our 0 pairs with their 1, and our 1 with their 0. Where several have one signature, their other
+symbols may tell them apart. If those do not, their code must be the same, or the pairing fails.
 """
 
 from __future__ import annotations
@@ -66,10 +72,10 @@ class Unit(NamedTuple):
 
 
 def unit_of(objects: Sequence[DefinedSymbols], names: HostNames) -> Unit:
-    sizes = {name: size for found in objects for name, size in found.sizes.items()}
-    signature = frozenset(item for item in sizes.items() if item[0] in names)
+    sizes = {name: size for symbols in objects for name, size in symbols.sizes.items()}
+    signature = frozenset(symbol for symbol in sizes.items() if symbol[0] in names)
     others = frozenset(sizes.keys() - {name for name, _ in signature})
-    return Unit(signature, others, all(found.is_shared for found in objects))
+    return Unit(signature, others, all(symbols.is_shared for symbols in objects))
 
 
 def pair(
@@ -78,7 +84,7 @@ def pair(
     code_of: Callable[[int], Hashable],
     lack_cure: str = "",
 ) -> dict[int, int]:
-    """Our unit's position -> theirs. `code_of` sums up what one of theirs computes."""
+    """Map each of our units' positions to one of theirs. `code_of` hashes one of theirs."""
     pairs: dict[int, int] = {}
     candidates = _grouped(range(len(theirs)), lambda n: theirs[n].signature)
     wanted = _grouped(range(len(ours)), lambda n: ours[n].signature)
@@ -91,20 +97,31 @@ def pair(
         [unit for unit in theirs if counts[unit.signature] < 0],
         lack_cure,
     )
-    for signature, own in wanted.items():
-        other = candidates.get(signature, [])
+    for signature, our_positions in wanted.items():
+        their_positions = candidates.get(signature, [])
         # Static kernels of different files may have one name. Other symbols may tell them apart.
         for key in (_others, _untagged):
-            told = _told_apart({n: key(ours[n]) for n in own}, {n: key(theirs[n]) for n in other})
-            pairs.update(told)
-            own, other = sorted({*own} - told.keys()), sorted({*other} - {*told.values()})
-        is_alike = not signature or all(theirs[n].is_shared for n in other)
-        if len(other) > 1 and not is_alike and len(set(map(code_of, other))) > 1:
-            raise KpackError(
-                f"{len(other)} of its source files each define {listing(dict(signature))} with "
-                f"different code, so we cannot tell which is which; {_FIXED_ID}"
+            told = _told_apart(
+                {n: key(ours[n]) for n in our_positions},
+                {n: key(theirs[n]) for n in their_positions},
             )
-        pairs.update(zip(own, other))
+            pairs.update(told)
+            our_positions, their_positions = (
+                sorted({*our_positions} - told.keys()),
+                sorted({*their_positions} - {*told.values()}),
+            )
+        is_alike = not signature or all(theirs[n].is_shared for n in their_positions)
+        if (
+            len(their_positions) > 1
+            and not is_alike
+            and len(set(map(code_of, their_positions))) > 1
+        ):
+            raise KpackError(
+                f"{len(their_positions)} of its source files each define "
+                f"{listing(dict(signature))} with different code, "
+                f"so we cannot tell which is which; {_FIXED_ID}"
+            )
+        pairs.update(zip(our_positions, their_positions))
     return pairs
 
 
@@ -114,7 +131,7 @@ def pair_partly(
     code_of: Callable[[int], Hashable],
     host: HostNames,
 ) -> dict[int, int]:
-    """As `pair`, where either side may lack kernels on purpose. None of theirs may be lost.
+    """Do as `pair` does, where either side may lack kernels. None of theirs may be lost.
 
     Units with equal signatures pair as usual. Each other one of theirs needs the one unit of ours
     whose signature holds it, or is held in it, and our host must know all of its names.
@@ -123,11 +140,17 @@ def pair_partly(
         _grouped(range(len(u)), [x.signature for x in u].__getitem__) for u in (ours, theirs)
     )
     equal = [key for key in left if len(left[key]) == len(right.get(key, ()))]
-    own, other = ([n for key in equal for n in side[key]] for side in (left, right))
-    found = pair([ours[n] for n in own], [theirs[n] for n in other], lambda n: code_of(other[n]))
-    pairs = {own[a]: other[b] for a, b in found.items()}
+    our_positions, their_positions = (
+        [n for key in equal for n in side[key]] for side in (left, right)
+    )
+    among_equals = pair(
+        [ours[n] for n in our_positions],
+        [theirs[n] for n in their_positions],
+        lambda n: code_of(their_positions[n]),
+    )
+    pairs = {our_positions[a]: their_positions[b] for a, b in among_equals.items()}
     unpaired = [n for n in range(len(ours)) if n not in pairs and ours[n].signature]
-    for number in sorted(set(range(len(theirs))) - set(other)):
+    for number in sorted(set(range(len(theirs))) - set(their_positions)):
         wanted = theirs[number].signature
         if not wanted:  # the host asks nothing of it
             continue
@@ -152,9 +175,9 @@ def _told_apart(ours: Mapping[int, K], theirs: Mapping[int, K]) -> dict[int, int
     """Pair those whose key occurs once on each side."""
     left, right = _grouped(ours, ours.__getitem__), _grouped(theirs, theirs.__getitem__)
     return {
-        own[0]: right[key][0]
-        for key, own in left.items()
-        if len(own) == len(right.get(key, ())) == 1
+        our_positions[0]: right[key][0]
+        for key, our_positions in left.items()
+        if len(our_positions) == len(right.get(key, ())) == 1
     }
 
 
@@ -174,20 +197,22 @@ def _grouped(numbers: Iterable[int], key: Callable[[int], K]) -> dict[K, list[in
 
 
 def _refuse_difference(ours: Sequence[Unit], theirs: Sequence[Unit], lack_cure: str) -> None:
-    """These are the units that have no partner."""
-    own, other = (
-        dict(item for unit in units for item in unit.signature) for units in (ours, theirs)
+    """Raise with the difference between these units, which have no partner, if there are any."""
+    our_sizes, their_sizes = (
+        dict(symbol for unit in units for symbol in unit.signature) for units in (ours, theirs)
     )
-    if not (own or other):
+    if not (our_sizes or their_sizes):
         return
-    lacking, surplus = own.keys() - other.keys(), other.keys() - own.keys()
-    resized = [name for name in own if other.get(name, own[name]) != own[name]]
+    lacking, surplus = our_sizes.keys() - their_sizes.keys(), their_sizes.keys() - our_sizes.keys()
+    resized = [
+        name for name in our_sizes if their_sizes.get(name, our_sizes[name]) != our_sizes[name]
+    ]
     parts = [
         *([f"its code lacks {listing(lacking)}, which the host registers"] if lacking else []),
         *([f"its code has {listing(surplus)}, which the host's does not"] if surplus else []),
         *([f"it gives another size to {listing(resized)}"] if resized else []),
     ]
-    cause = ", and ".join(parts) or f"it divides {listing(own)} among other source files"
+    cause = ", and ".join(parts) or f"it divides {listing(our_sizes)} among other source files"
     cure = "build every shard from the same source, with the same options"
     if any(map(PER_BUILD.search, lacking)):
         cure = f"with -fgpu-rdc, static kernels and variables get a name per build, so {_FIXED_ID}"

@@ -24,7 +24,8 @@ _START_UP_BYTES = 256  # of crtbegin.o's code, before the function that it puts 
 
 def refuse_wrapper_readers(image: Image, wrappers: Sequence[Wrapper]) -> None:
     sections = [section for section in image.sections if section.name == WRAPPER_SECTION]
-    for name, _ in exported(image, sections):
+    if export := next(iter(exported(image, sections)), None):
+        name, _ = export
         raise UnsupportedError(
             f"other files can follow its wrapper {name!r} to the device code, which would break; "
             "hide that symbol"
@@ -41,44 +42,46 @@ def refuse_wrapper_readers(image: Image, wrappers: Sequence[Wrapper]) -> None:
 
 
 def _uses(image: Image, wrappers: Sequence[Wrapper]) -> dict[int, set[int]]:
-    """The address of a wrapper or of its pointer -> the places that name it."""
+    """Map the address of each wrapper, and of its pointer, to the places that name it."""
     watched = {wrapper.address + offset for wrapper in wrappers for offset in (0, POINTER_AT)}
     if not watched:
         return {}
     span = range(min(watched), max(watched) + 1)
-    found: dict[int, set[int]] = {}
+    places: dict[int, set[int]] = {}
     for use in instructions.uses(image, span, watched.__contains__):
-        found.setdefault(use.target, set()).add(use.address)
+        places.setdefault(use.target, set()).add(use.address)
     # AddressSanitizer keeps a pointer to each variable in a table of its own.
     if not any(any(find_symbols(image, prefix)) for prefix in ("__asan_", "__hwasan_")):
         for relocation in pointers.relocations(image, (), span):
             if relocation.target is not None and relocation.target in watched:
-                found.setdefault(relocation.target, set()).add(relocation.address)
-    return found
+                places.setdefault(relocation.target, set()).add(relocation.address)
+    return places
 
 
 def _naming_an_end(image: Image, end: int, places: set[int]) -> set[int]:
-    """Those in the start-up code, and those that also name something in the section before."""
-    finishers = list(_finishers(image))
-    found = {p for p in places if any(0 < at - p <= _START_UP_BYTES for at in finishers)}
+    """Return the places in the start-up code, and those that also use the section before."""
+    finishers = list(_fini_functions(image))
+    in_start_up = {p for p in places if any(0 < at - p <= _START_UP_BYTES for at in finishers)}
     before = next(
         (s.addresses for s in image.sections if s.addresses and s.addresses.stop == end), None
     )
-    if before is None or len(places - found) < 2:
-        return found
+    if before is None or len(places - in_start_up) < 2:
+        return in_start_up
     functions = Functions(image)
     uses = instructions.uses(image, before, before.__contains__)
     looping = {functions.start_of(use.address) for use in uses} - {None}
     starts = {relocation.address for relocation in pointers.relocations(image, (), before)}
-    return found | {
+    return in_start_up | {
         place
         for place in places
         if functions.start_of(place) in looping or place - pointers.WORD.size in starts
     }
 
 
-def _finishers(image: Image) -> Iterator[int]:
+def _fini_functions(image: Image) -> Iterator[int]:
     section = image.find(".fini_array")
     slots = section.addresses[:: pointers.WORD.size] if section else range(0)
-    relocated = {item.address: item.target for item in pointers.relocations(image, slots, range(0))}
+    relocated = {
+        entry.address: entry.target for entry in pointers.relocations(image, slots, range(0))
+    }
     return filter(None, (relocated.get(slot) or pointers.read_word(image, slot) for slot in slots))

@@ -84,7 +84,7 @@ def plan_smaller_bundles(
 
 
 def _offloading(image: Image, marker: bytes, wrappers: Sequence[Wrapper]) -> Iterator[Edit]:
-    """The marker takes over the device code's section, or else that of an older marker."""
+    """Yield the edits of a split. The marker takes the device code's section, or a marker's."""
     fatbin, older = fatbin_section(image), image.find(MARKER_SECTION)
     section = fatbin or older
     if section is None or (fatbin and not fatbin.addresses):
@@ -120,7 +120,10 @@ def _refuse_exported_code(image: Image, fatbin: Section) -> None:
 
 
 def write_binary(image: Image, rewrite: Rewrite, path: str) -> None:
-    """The ELF check shows that the edits were made. This shows that they were the right ones."""
+    """Write the binary, and check that its edits were the right ones.
+
+    The ELF check has only shown that they were made.
+    """
     after = rewrite.write(image, path)
     if rewrite.edits.points:
         binary = classify(after)

@@ -28,7 +28,7 @@ _SYMBOL_VERSION = re.compile(rb"(?<=\0)hip_([0-9]+)\.([0-9]+)(?=\0)")
 _SIBLING_SIGNS = (b"0269", b"029c")
 
 
-class Verdict(NamedTuple):
+class RuntimeCheck(NamedTuple):
     """Whether some binaries will find their code once they are split.
 
     Each message is about the first binary that it is true of.
@@ -62,7 +62,7 @@ class Runtimes:
 
     def judge(
         self, binaries: Iterable[tuple[str, Links]], with_own_runtime: Iterable[str] = ()
-    ) -> Verdict:
+    ) -> RuntimeCheck:
         """Say which binaries could not load archives without the bridge.
 
         `with_own_runtime` lists further binaries, which do not import the runtime's function.
@@ -87,7 +87,7 @@ class Runtimes:
                     f"{shown(path)} has its HIP runtime built in, which cannot load kpack "
                     "archives and leaves no place for the bridge"
                 )
-        return Verdict(incapable, unknown, built_in, frozenset(sonames - {""}))
+        return RuntimeCheck(incapable, unknown, built_in, frozenset(sonames - {""}))
 
     def guess_needs_bridge(self, installed: str) -> bool:
         """Guess whether a build will attach the bridge, before it has made any binary.

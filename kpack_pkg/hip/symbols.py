@@ -22,17 +22,17 @@ class DynamicSymbol(NamedTuple):
 
 def find_symbols(image: Image, prefix: str) -> Iterator[DynamicSymbol]:
     wanted = prefix.encode()
-    for table in image.of_type(c.SHT_DYNSYM)[:1]:
-        if not image.content(image.linked(table)).contains(wanted):
-            return
-        names = image.table(image.linked(table))
-        for number, (name, _, _, section, _, _) in enumerate(image.symbols(table)):
-            if names.startswith(wanted, name):
-                yield DynamicSymbol(string_at(names, name), number, section)
+    table = next(iter(image.of_type(c.SHT_DYNSYM)), None)
+    if table is None or not image.content(image.linked(table)).contains(wanted):
+        return
+    names = image.table(image.linked(table))
+    for number, (name, _, _, section, _, _) in enumerate(image.symbols(table)):
+        if names.startswith(wanted, name):
+            yield DynamicSymbol(string_at(names, name), number, section)
 
 
 def is_bundle_symbol(name: str) -> bool:
-    """Whether clang made it, for the wrappers of a -fgpu-rdc build."""
+    """Say whether clang made this name, for the wrappers of a -fgpu-rdc build."""
     return re.fullmatch(f"{_BUNDLE}(_[0-9a-f]+)?", name) is not None
 
 
@@ -44,10 +44,10 @@ class BundleSymbols(NamedTuple):
 
 
 def bundle_symbols(image: Image) -> BundleSymbols:
-    """A program that has the loader copy such a symbol into its own data imports it too."""
+    """Sort the symbols of bundles. One that is copied into a program counts as imported."""
     code = {s.number for s in image.sections if s.name in (FATBIN_SECTION, MARKER_SECTION)}
-    found = [symbol for symbol in find_symbols(image, _BUNDLE) if is_bundle_symbol(symbol.name)]
+    symbols = [symbol for symbol in find_symbols(image, _BUNDLE) if is_bundle_symbol(symbol.name)]
     return BundleSymbols(
-        frozenset(symbol.name for symbol in found if symbol.section in code),
-        frozenset(symbol.name for symbol in found if symbol.section not in code),
+        frozenset(symbol.name for symbol in symbols if symbol.section in code),
+        frozenset(symbol.name for symbol in symbols if symbol.section not in code),
     )

@@ -34,7 +34,7 @@ class Wrapper(NamedTuple):
 
 
 def stored_wrappers(image: Image) -> Iterator[Wrapper]:
-    """The wrappers as the file's bytes have them, before relocation."""
+    """Yield the wrappers as the file's bytes have them, before relocation."""
     for section in image.sections:
         if section.name != WRAPPER_SECTION:
             continue
@@ -60,7 +60,7 @@ def stored_wrappers(image: Image) -> Iterator[Wrapper]:
 
 
 def find_wrappers(image: Image) -> list[Wrapper]:
-    """The wrappers in address order, each followed through its relocation."""
+    """List the wrappers in address order, each followed through its relocation."""
     by_pointer = {wrapper.address + POINTER_AT: wrapper for wrapper in stored_wrappers(image)}
     if not by_pointer:
         return []
@@ -92,10 +92,10 @@ def find_wrappers(image: Image) -> list[Wrapper]:
 
 
 def fatbin_section(image: Image) -> Section | None:
-    found = [section for section in image.sections if section.name == FATBIN_SECTION]
-    if len(found) > 1:
-        raise UnsupportedError(f"it has {len(found)} sections named {FATBIN_SECTION}")
-    return found[0] if found else None
+    sections = [section for section in image.sections if section.name == FATBIN_SECTION]
+    if len(sections) > 1:
+        raise UnsupportedError(f"it has {len(sections)} sections named {FATBIN_SECTION}")
+    return sections[0] if sections else None
 
 
 def marker_bytes(image: Image) -> bytes | None:

@@ -68,7 +68,7 @@ def check_set(
         for device in code.device_packages:
             findings += files.files_of_other_gpus(code.host_name, device)
         if code.manifest:
-            loose_files += sum(len(share.files) for share in code.manifest.shares.values())
+            loose_files += sum(len(entry.files) for entry in code.manifest.entries.values())
         if code.device_packages and any(not b.marker.host_package for b in code.binaries):
             unjudged.setdefault(code.host or code.consumer, "no package build of ours made it")
 
@@ -92,7 +92,7 @@ def check_set(
 
 
 def _is_host_without_manifest(package: Package) -> bool:
-    """Release 0.1 wrote no manifest, and a packager may drop one. Only relations tell then."""
+    """Tell a host by its relations. Release 0.1 wrote no manifest, and a packager may drop one."""
     if any(map(is_manifest, package.listing.files)):
         return False
     dependencies = filter(None, map(read_code_dependency, package.relations.requires))

@@ -71,13 +71,13 @@ def _package_set(host: Package, codes: Sequence[SplitCode]) -> PackageSet:
             processors.setdefault(suffix, {}).update(dict.fromkeys(code.processors[device], ""))
     devices = {suffix: DevicePackage(suffix, held) for suffix, held in processors.items()}
     for code in codes:
-        shares = code.manifest.shares if code.manifest else {}
-        for suffix, share in shares.items():
+        entries = code.manifest.entries if code.manifest else {}
+        for suffix, entry in entries.items():
             devices[suffix] = DevicePackage(
                 suffix,
-                processors=dict.fromkeys(share.processors, ""),
-                loose=list(share.files),
-                needs=dict.fromkeys(share.needs, ""),
+                processors=dict.fromkeys(entry.processors, ""),
+                loose=list(entry.files),
+                needs=dict.fromkeys(entry.needs, ""),
             )
     return PackageSet(host.name, devices)
 

@@ -118,9 +118,9 @@ def _add_loose_files(code: SplitCode, manifest: Manifest) -> Iterator[str]:
         for path in package.paths:
             holders.setdefault(path, []).append(package)
 
-    for suffix, share in manifest.shares.items():
+    for suffix, entry in manifest.entries.items():
         faults = []
-        for path, content in share.files.items():
+        for path, content in entry.files.items():
             if path not in holders:
                 faults.append(
                     f"{manifest.host} gave /{shown(path)} to "
@@ -131,7 +131,7 @@ def _add_loose_files(code: SplitCode, manifest: Manifest) -> Iterator[str]:
             # Another package of the build may have this path too, as an alternative to the host.
             rightful = names.package(manifest.host, suffix)
             holder = next((p for p in holders[path] if p.name == rightful), holders[path][0])
-            code.add(holder, path, share.processors)
+            code.add(holder, path, entry.processors)
             if holder.name != rightful:
                 faults.append(
                     f"{holder.name} has /{shown(path)}, which {manifest.host} gave to {rightful}; "

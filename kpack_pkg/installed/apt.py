@@ -164,7 +164,7 @@ def _new_selection(database: Database, choice: Choice, file: str) -> Change:
 
 
 def _remove_selection(database: Database) -> Change:
-    """Hosts of releases 0.1 and 0.2 need kpack-gfx-default in its place."""
+    """Remove the selection. Hosts of releases 0.1 and 0.2 need kpack-gfx-default in its place."""
     if database.selection is None:
         return Change()
     selection = PackageId.of(database.selection)
@@ -181,7 +181,7 @@ def _remove_selection(database: Database) -> Change:
 
 
 def _refuse_obstacles(database: Database, change: Change) -> None:
-    """apt would finish any interrupted package along with ours, and can be set to ignore holds."""
+    """Refuse unfinished packages, which apt would finish too, and holds, which it may ignore."""
     ours = set(map(PackageId.of, database.gpu_packages))
     if unfinished := [package for package in database.unfinished if change or package in ours]:
         raise KpackError(

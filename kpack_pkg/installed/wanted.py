@@ -48,7 +48,7 @@ def wanted_packages(hosts: Sequence[InstalledHost], chosen: Chosen) -> Wanted:
 
 
 def _wanted_by_old_host_without_selectors(host: InstalledHost, chosen: Chosen) -> set[str] | None:
-    """Such a Debian host needs any one of its device packages, and does not say which there are."""
+    """Choose for an old Debian host that needs any one device package, and names none."""
     is_served = chosen is not None and all(map(host.packages_for, chosen))
     if not (host.is_known_in_full or is_served):
         # What is missing may be in a package that we have not heard of.
@@ -59,7 +59,7 @@ def _wanted_by_old_host_without_selectors(host: InstalledHost, chosen: Chosen) -
 
 
 def _wanted_by_old_rpm_host(host: InstalledHost, chosen: Collection[str]) -> set[str]:
-    """Such a host takes all its code, unless the selection provides a selector that it accepts."""
+    """Choose for an old RPM host. It takes all code, unless it accepts one of our selectors."""
     selectors = set(filter(is_selector, provided_names("rpm", chosen)))
     if selectors.isdisjoint(r.name for r in names_in(host.package.relations.requires)):
         return {host.everything, *host.packages.values()}

@@ -11,7 +11,7 @@ from kpack_pkg.package_files.package import Package
 from kpack_pkg.subpackages.package_set import PackageSet
 
 
-class Built:
+class BuiltPackages:
     """`cures` has the format's advice for an "unbuilt" package, for a stray "archive" or "loose"
     file, and for a lost "debug" archive or "manifest".
     """
@@ -22,7 +22,7 @@ class Built:
         self._cures = cures
 
     def misplaced(self, expected: PackageSet) -> Iterator[str]:
-        """These faults show in one package, even if the others are still to come."""
+        """Yield the faults that show in one package, even if the others are still to come."""
         for device in expected.devices.values():
             rightful = expected.name(device.suffix)
             for kind, paths in (("archive", device.archives), ("loose", device.loose)):
@@ -40,7 +40,7 @@ class Built:
                     yield f"{name} would take /{shown(path)}, which is for a debug package; {cure}"
 
     def lost(self, expected: PackageSet, reporter: Reporter) -> Iterator[str]:
-        """These show only once all packages are there."""
+        """Yield the faults that show only once all packages are there."""
         for name in (expected.host, *map(expected.name, expected.suffixes)):
             if expected.devices and name not in self._paths:
                 cure = self._cures["unbuilt"]

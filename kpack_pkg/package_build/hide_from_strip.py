@@ -15,7 +15,7 @@ from kpack_pkg.fs.tree import list_tree
 
 
 def elf_kind(path: str) -> str | None:
-    """ "device", "host", or None for any other file."""
+    """Return "device" or "host" for an ELF file, and None for any other."""
     try:
         head = b"" if os.path.islink(path) else open_region(path).peek(20)
     except (OSError, KpackError):  # then no strip tool can read it either

@@ -18,7 +18,9 @@ class Record(NamedTuple):
     version: str = ""  # if it is known by then
     relations: Mapping[str, Relations] = {}  # by package
     left_out: Sequence[str] = ()  # declared packages that get no code
-    late: Mapping[str, str] = {}  # host libraries that move once they are stripped -> suffix
+    moved_after_strip: Mapping[
+        str, str
+    ] = {}  # host libraries that move once they are stripped -> suffix
     removed_bytes: int | None = None  # how much smaller the host is than the fat package
 
     @property
@@ -35,5 +37,5 @@ class Record(NamedTuple):
         with open(path, encoding="utf-8") as file:
             fields = json.load(file)
         packages = fields.pop("packages")
-        devices = {item["suffix"]: DevicePackage(**item) for item in packages.pop("devices")}
+        devices = {device["suffix"]: DevicePackage(**device) for device in packages.pop("devices")}
         return cls(PackageSet(**packages, devices=devices), **fields)

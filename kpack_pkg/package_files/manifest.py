@@ -20,7 +20,7 @@ FOLDER, ENDING = "kpack-manifests", ".json"
 SCHEMA = 1
 
 
-class Share(NamedTuple):
+class ManifestEntry(NamedTuple):
     """What one device package got."""
 
     processors: Sequence[str]  # the GPUs that open its files
@@ -30,7 +30,7 @@ class Share(NamedTuple):
 
 class Manifest(NamedTuple):
     host: str
-    shares: Mapping[str, Share]  # by suffix
+    entries: Mapping[str, ManifestEntry]  # by suffix
 
 
 def is_manifest(path: str) -> bool:
@@ -45,24 +45,26 @@ def read_manifest(path: str) -> Manifest:
         fields = json.loads(region.read())
         if _typed(fields["schema"], int) > SCHEMA:
             raise UnsupportedError("a later release of kpack-pkg wrote it; use that release")
-        shares = {suffix: _share(item) for suffix, item in _typed(fields["packages"], dict).items()}
-        if not all(other in shares for share in shares.values() for other in share.needs):
+        entries = {
+            suffix: _read_entry(value) for suffix, value in _typed(fields["packages"], dict).items()
+        }
+        if not all(other in entries for entry in entries.values() for other in entry.needs):
             raise ValueError
-        return Manifest(_typed(fields["host"], str), shares)
+        return Manifest(_typed(fields["host"], str), entries)
     except (ValueError, KeyError, TypeError, RecursionError):
         raise FormatError("this manifest is damaged; build the package again") from None
 
 
-def _share(fields: Any) -> Share:
-    share = Share(
+def _read_entry(fields: Any) -> ManifestEntry:
+    entry = ManifestEntry(
         processors=_typed(fields["processors"], list),
         needs=_typed(fields["needs"], list),
         files=_typed(fields["files"], dict),
     )
-    is_text = all(item is None or isinstance(item, str) for item in share.files.values())
-    if not (is_text and share.processors and all(map(is_processor, share.processors))):
+    is_text = all(content is None or isinstance(content, str) for content in entry.files.values())
+    if not (is_text and entry.processors and all(map(is_processor, entry.processors))):
         raise ValueError
-    return share
+    return entry
 
 
 def _typed(value: Any, kind: type) -> Any:

@@ -30,12 +30,12 @@ def sibling(processor: str) -> str:
 
 
 def debug_packages(name: str) -> tuple[str, str]:
-    """What Debian and RPM call the debug package of a package."""
+    """Return what Debian and RPM call the debug package of a package."""
     return f"{name}-dbgsym", f"{name}-debuginfo"
 
 
 def split_package(name: str) -> tuple[str, str] | None:
-    """The host and the suffix, if this is the name of a processor's package or of H-gfx-all."""
+    """Return the host and the suffix, if this names a processor's package or H-gfx-all."""
     match = re.fullmatch(rf"(.+)-({REAL_PROCESSOR}|{ALL})", name)
     return (match[1], match[2]) if match else None
 
@@ -47,7 +47,7 @@ def summary(host: str, suffix: str) -> str:
 
 
 def description(host: str, suffix: str, empty_kind: str = "package") -> list[str]:
-    """`empty_kind` is the word that the format's linter wants for a package with no files."""
+    """Describe a package. `empty_kind` is the linter's word for one with no files."""
     if suffix == ALL:
         text = (
             f"This {empty_kind} installs the GPU code of {host} for every AMD processor "

@@ -26,7 +26,7 @@ def unpacked(
     folder: str | None = None,
     are_fresh: bool = False,
 ) -> Iterator[list[Package]]:
-    """Without `everything`, only what the check of a set reads is written; the rest is empty.
+    """Unpack packages. Without `everything`, files that the check of a set never reads are empty.
 
     Packages that `are_fresh` have just been built, so their checksums are not compared.
     """
@@ -43,17 +43,17 @@ def unpacked(
 
 
 def read_package(path: str, root: str, is_fresh: bool) -> tuple[Package, list[str]]:
-    """The package, with no files yet, and the command that turns it into a tar file."""
+    """Return the package, with no files yet, and the command that turns it into a tar file."""
     if package_kind(path) == "deb":  # python-debian is not there on RPM systems
         from kpack_pkg.package_files.deb.read import read_deb
 
         return read_deb(path, root)
     from kpack_pkg.package_files.rpm.read import check_digests, read_rpm
 
-    found = read_rpm(path, root)
+    package_and_command = read_rpm(path, root)
     if not is_fresh:
         check_digests(path)
-    return found
+    return package_and_command
 
 
 def _filled(package: Package, command: Sequence[str], path: str, everything: bool) -> Package:

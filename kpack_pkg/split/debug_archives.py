@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from kpack_pkg.device_code.contents import Contents
-from kpack_pkg.device_code.sources import Code, Opener, Source, ToStrip
+from kpack_pkg.device_code.contents import ArchiveContents
+from kpack_pkg.device_code.sources import Code, ObjectOpener, Source, ToStrip
 from kpack_pkg.device_code.stripping import strip_object
 from kpack_pkg.gpu.targets import Target
 from kpack_pkg.split.examine import FatBinary
@@ -14,41 +14,47 @@ from kpack_pkg.split.survey import Survey
 
 
 def find_debug(request: Request, survey: Survey) -> Survey:
-    """A marker and a set of packages are planned before any code is read, so look ahead."""
+    """Note which binaries have debug information, since markers are planned before any packing."""
     if request.settings.device_debug != "split":
         return survey
-    found = {item.file.path: objects_with_debug(item, request.cures.exclude) for item in survey.fat}
-    return survey._replace(with_debug={path: own for path, own in found.items() if own})
+    by_binary = {
+        binary.file.path: objects_with_debug(binary, request.cures.exclude) for binary in survey.fat
+    }
+    return survey._replace(
+        with_debug={path: objects for path, objects in by_binary.items() if objects}
+    )
 
 
 def objects_with_debug(binary: FatBinary, cure: str) -> set[Source]:
-    """Enough of its objects with debug information to show which archives will hold any.
+    """Find enough objects with debug information to show which archives will hold any.
 
     Wrappers with the same targets go to the same archives, so one object for each of those
     targets will do. That spares expanding every compressed bundle twice.
     """
-    found: dict[tuple[frozenset[Target], Target], Source] = {}
-    opener = Opener(None, cure)
+    examples: dict[tuple[frozenset[Target], Target], Source] = {}
+    opener = ObjectOpener(None, cure)
     for objects in binary.code:
         opener.forget()
         for target, source in objects.items():
             kind = frozenset(objects), target
-            if kind not in found:
+            if kind not in examples:
                 original = opener.open(source).region()
                 if strip_object(original).region is not original:
-                    found[kind] = ToStrip(source)
-    return set(found.values())
+                    examples[kind] = ToStrip(source)
+    return set(examples.values())
 
 
 def stored_code(request: Request, binary: FatBinary) -> Iterator[Code]:
-    """What the ordinary archives get for each of its wrappers."""
+    """Yield what the ordinary archives get for each of its wrappers."""
     strips = request.settings.device_debug in ("split", "drop")
     for objects in binary.code:
         yield {target: ToStrip(source) if strips else source for target, source in objects.items()}
 
 
-def plan_debug_archives(survey: Survey, archives: Sequence[Contents]) -> list[Contents]:
-    """One for each archive that has stripped code, with the same rows and the originals."""
+def plan_debug_archives(
+    survey: Survey, archives: Sequence[ArchiveContents]
+) -> list[ArchiveContents]:
+    """Plan one for each archive that has stripped code, with the same rows and the originals."""
     originals: dict[Source, Source] = {
         ToStrip(source): source
         for binary in survey.fat
@@ -56,7 +62,7 @@ def plan_debug_archives(survey: Survey, archives: Sequence[Contents]) -> list[Co
         for objects in binary.code
         for source in objects.values()
     }
-    differing = {source for own in survey.with_debug.values() for source in own}
+    differing = {source for examples in survey.with_debug.values() for source in examples}
     for processor, debug in survey.old_debug_archives.items():
         old = survey.old_archives.get(processor)
         for row in debug.archive.rows():

@@ -29,7 +29,7 @@ class OldArchive(NamedTuple):
 
 
 def is_ours(marker: Marker, paths: Sequence[str], request: Request) -> bool:
-    """Whether the binary at `paths` looks for its code in the archives that this run writes."""
+    """Say whether the binary at `paths` looks for its code in the archives of this run."""
     return any(
         search_path(f"/{path}", search) == request.archive_name(PLACEHOLDER)
         for path in paths
@@ -38,7 +38,7 @@ def is_ours(marker: Marker, paths: Sequence[str], request: Request) -> bool:
 
 
 def device_trees(request: Request) -> list[str]:
-    """The separate device trees that exist."""
+    """List the separate device trees that exist."""
     if request.device_prefix is None:
         return []
     parent, stem = os.path.split(request.device_prefix)
@@ -52,7 +52,7 @@ def device_trees(request: Request) -> list[str]:
 
 
 def debug_trees(request: Request) -> list[str]:
-    """The separate trees of debug archives that exist."""
+    """List the separate trees of debug archives that exist."""
     prefix = request.device_prefix or ""
     roots = (request.debug_root(root.removeprefix(prefix)) for root in device_trees(request))
     return [root for root in roots if root != request.tree and os.path.isdir(root)]
@@ -67,8 +67,11 @@ def inspect_earlier(
 ) -> list[tuple[SplitBinary, Inspection]]:
     loader = own_loader(request)
     return [
-        (item, inspect(item.marker, item.indexes, loader.reach(item.marker, item.file.path)))
-        for item in ours
+        (
+            binary,
+            inspect(binary.marker, binary.indexes, loader.reach(binary.marker, binary.file.path)),
+        )
+        for binary in ours
     ]
 
 
@@ -86,7 +89,7 @@ def _read_all(
     name_of: Callable[[str], str],
     place_of: Callable[[str], str],
 ) -> dict[str, OldArchive]:
-    found = {}
+    archives = {}
     for root in (request.tree, *roots):
         for location, target in archives_at(root, name_of(PLACEHOLDER)):
             path = os.path.relpath(location, root)
@@ -100,7 +103,7 @@ def _read_all(
             with blame(location, request.cures.reinstall):
                 region = file.open()
                 archive = Archive(region)
-                found[target.processor] = OldArchive(file, archive, archive.blobs(region))
+                archives[target.processor] = OldArchive(file, archive, archive.blobs(region))
                 if archive.damage:
                     raise FormatError(archive.damage)
-    return found
+    return archives

@@ -51,7 +51,7 @@ class SplitBinary(NamedTuple):
     has_excluded_link: bool = False  # by a hard link that is excluded
 
 
-class Crashing(NamedTuple):
+class OldKernelCrash(NamedTuple):
     """An executable that a 4.18 kernel would crash, and that we can mend."""
 
     file: File
@@ -64,7 +64,7 @@ class Skipped(NamedTuple):
 
 
 HipBinary = Union[FatBinary, SplitBinary]
-Finding = Union[FatBinary, SplitBinary, Crashing, Skipped]
+ExaminedFile = Union[FatBinary, SplitBinary, OldKernelCrash, Skipped]
 
 
 class ElfSummary(NamedTuple):
@@ -78,7 +78,7 @@ class ElfSummary(NamedTuple):
 
 
 def summarise(path: str) -> ElfSummary | None:
-    """Never fails: a file may have been excluded because we cannot read it."""
+    """Summarise an ELF file. This never fails, as a file may be excluded for being damaged."""
     try:
         region = open_region(path)
         if not is_elf(region.peek(16)):
@@ -101,7 +101,8 @@ def _summary_of(image: Image, binary: Binary) -> ElfSummary:
     )
 
 
-def examine(file: File, request: Request) -> tuple[Finding | None, ElfSummary | None]:
+def examine(file: File, request: Request) -> tuple[ExaminedFile | None, ElfSummary | None]:
+    """Say what a file is, and summarise it if it is an ELF file."""
     with blame(file.path, request.cures.exclude):
         region = file.open()
         if not is_elf(region.peek(16)):
@@ -111,7 +112,7 @@ def examine(file: File, request: Request) -> tuple[Finding | None, ElfSummary | 
         return _elf(file, image, binary, request), _summary_of(image, binary)
 
 
-def _elf(file: File, image: Image, binary: Binary, request: Request) -> Finding | None:
+def _elf(file: File, image: Image, binary: Binary, request: Request) -> ExaminedFile | None:
     if image.is_device_code:
         return Skipped(file, "it is a device code object")
     if not image.is_host_binary:
@@ -123,14 +124,14 @@ def _elf(file: File, image: Image, binary: Binary, request: Request) -> Finding 
     if binary.marker:
         faulty = bool(rules.layout_faults(image))
         return SplitBinary(file, binary.marker, binary.indexes, *_linking(image), faulty)
-    found = (
+    examined = (
         _fat(file, image, binary.wrappers, request.settings.drop_spirv)
         if binary.state is State.FAT
         else _plain(file, image)
     )
-    if not isinstance(found, FatBinary) and rules.needs_old_kernel_fix(image):
+    if not isinstance(examined, FatBinary) and rules.needs_old_kernel_fix(image):
         return _old_kernel_fix(file, image)
-    return found
+    return examined
 
 
 def _linking(image: Image) -> tuple[Links, bool, bool]:
@@ -170,12 +171,12 @@ def _plain(file: File, image: Image) -> Skipped | None:
     return None
 
 
-def _old_kernel_fix(file: File, image: Image) -> Crashing | Skipped:
+def _old_kernel_fix(file: File, image: Image) -> OldKernelCrash | Skipped:
     try:
         plan_repair(image)
     except UnsupportedError as error:  # it is no worse than it came
         return Skipped(file, f"a 4.18 kernel would crash it, and {error}", True)
-    return Crashing(file)
+    return OldKernelCrash(file)
 
 
 def _fat(
@@ -183,7 +184,9 @@ def _fat(
 ) -> FatBinary | Skipped:
     fat = read_fat_code(image, wrappers)
     foreign = [foreign_entries(bundle) for bundle in fat.bundles]
-    if unknown := sorted(entry.id for found in foreign for entry in found if not entry.is_spirv):
+    if unknown := sorted(
+        entry.id for entries in foreign for entry in entries if not entry.is_spirv
+    ):
         return Skipped(file, f"no archive can serve its bundle entry {unknown[0]!r}", True)
     if any(foreign) and not drop_spirv:
         reason = "it holds SPIR-V, which the runtime never asks an archive for (see --drop-spirv)"

@@ -21,7 +21,7 @@ from kpack_pkg.hip.rewrite import plan_offload, plan_repair
 from kpack_pkg.hip.wrappers import MARKER_SECTION, find_wrappers
 from kpack_pkg.split.debug_archives import find_debug
 from kpack_pkg.split.earlier_run import old_archives
-from kpack_pkg.split.keep_gpus import narrow
+from kpack_pkg.split.keep_gpus import keep_chosen_gpus
 from kpack_pkg.split.missing_loose import missing_loose_files
 from kpack_pkg.split.outcome import Outcome, describe
 from kpack_pkg.split.plan import BinaryChange, make_plan, reason_for_bridge
@@ -36,8 +36,10 @@ class Job:
 
     def __init__(self, request: Request, log: WarningLog) -> None:
         self.request, self.log = request, log
-        found = find_debug(request, narrow(request, add_shards(request, survey(request))))
-        self.plan = plan = make_plan(request, found)
+        surveyed = add_shards(request, survey(request))
+        surveyed = keep_chosen_gpus(request, surveyed)
+        surveyed = find_debug(request, surveyed)
+        self.plan = plan = make_plan(request, surveyed)
         lay_out = partial(_lay_out, cure=request.cures.exclude)
         self._rewrites = process_map(lay_out, plan.changes, request.settings.workers)
         for device in plan.devices.values():
@@ -46,17 +48,17 @@ class Job:
             if device.debug_archive:
                 suffix = request.grouping.suffix(device.processor)
                 refuse_symlinks(request.debug_root(suffix), device.debug_archive)
-        for item in plan.survey.skipped:
-            tell = log.warn if item.is_warning else log.note
-            tell(f"{shown(item.file.path)}: left as it is: {item.reason}")
-        for message in (*plan.warnings, *missing_loose_files(request, found)):
+        for skipped in plan.survey.skipped:
+            tell = log.warn if skipped.is_warning else log.note
+            tell(f"{shown(skipped.file.path)}: left as it is: {skipped.reason}")
+        for message in (*plan.warnings, *missing_loose_files(request, surveyed)):
             log.warn(message)
 
     def outcome(self, written: bool) -> Outcome:
         return describe(self.plan, self._rewrites, list(self.log.warnings), written)
 
     def location(self, path: str) -> str:
-        """Where one of the devices' loose files is, before `stage`."""
+        """Return where one of the devices' loose files is, before `stage`."""
         if path in self.plan.loose:
             return os.path.join(self.plan.survey.imported.get(path, self.request.tree), path)
         return os.path.join(self.request.device_root(self.plan.destinations[path]), path)
@@ -92,13 +94,14 @@ class Job:
                 NewArchive(contents, request.archive_name(contents.processor), temporary)
             )
         for contents in plan.debug_archives:
-            name, path = (f(contents.processor) for f in (request.debug_name, request.debug_path))
-            outputs.append(NewArchive(contents, name, transaction.create(path), is_debug=True))
+            temporary = transaction.create(request.debug_path(contents.processor))
+            name = request.debug_name(contents.processor)
+            outputs.append(NewArchive(contents, name, temporary, is_debug=True))
         digests = write_archives(
             outputs, request.name, request.settings, request.cures, self.log, request.build_root
         )
         old = plan.survey.old_archives
-        sources = [item.file for item in plan.survey.fat] + [item.file for item in old.values()]
+        sources = [entry.file for entry in plan.survey.fat] + [entry.file for entry in old.values()]
         sources += (source.file for contents in plan.archives for source in contents.objects)
         newest = max(file.status.st_mtime_ns for file in sources)  # and not the clock's time
         for output in outputs:
@@ -110,10 +113,10 @@ class Job:
         for processor in sorted(plan.survey.old_debug_archives.keys() - written):
             transaction.remove(request.debug_path(processor))
         self._refuse_lost_update()
-        for item, _ in plan.survey.earlier:
-            if _with_digests(item.marker, digests) != item.marker:
+        for entry, _ in plan.survey.earlier:
+            if _with_digests(entry.marker, digests) != entry.marker:
                 raise KpackError(
-                    f"{shown(item.file.path)}: the code that its archives hold is not the code "
+                    f"{shown(entry.file.path)}: the code that its archives hold is not the code "
                     f"that it was built with; {request.cures.reinstall}"
                 )
         return digests
@@ -176,7 +179,7 @@ def offload(request: Request, reporter: Reporter, dry_run: bool = False) -> Outc
     outside = [] if request.device_prefix is None else [request.device_prefix]
     with session(request.tree, outside, reporter, dry_run) as transaction:
         job = Job(request, WarningLog(reporter))
-        for message in job.plan.survey.remarks.idle.values():
+        for message in job.plan.survey.patterns.unused.values():
             job.log.warn(message)
         _tell_about_runtime(job)
         if not dry_run:

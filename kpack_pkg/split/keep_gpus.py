@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from kpack_pkg.device_code.kept_for_gpus import Needs
+from kpack_pkg.device_code.kept_for_gpus import KeptGpus
 from kpack_pkg.device_code.loose_files import Loose
 from kpack_pkg.device_code.spare_loose_files import LooseFiles
 from kpack_pkg.elf.image import Image
@@ -18,7 +18,7 @@ from kpack_pkg.split.request import Request
 from kpack_pkg.split.survey import Survey
 
 
-def narrow(request: Request, survey: Survey) -> Survey:
+def keep_chosen_gpus(request: Request, survey: Survey) -> Survey:
     """Drop other GPUs' code. The loose files that are needed stay in the host."""
     if not request.only:
         return survey
@@ -35,8 +35,8 @@ def narrow(request: Request, survey: Survey) -> Survey:
             bundles = [{target.processor for target in objects} for objects in binary.code]
             overrides.update(possible_overrides(processor, bundles, request.generics))
     overrides.difference_update(processors.values())
-    named = Needs(request.only, request.generics)
-    needs = Needs([*request.only, *overrides], request.generics)
+    named = KeptGpus(request.only, request.generics)
+    needs = KeptGpus([*request.only, *overrides], request.generics)
 
     fat, skipped = [], list(survey.skipped)
     for binary in survey.fat:

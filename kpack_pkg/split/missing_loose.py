@@ -17,17 +17,19 @@ from kpack_pkg.split.survey import Survey
 
 
 def missing_loose_files(request: Request, survey: Survey) -> Iterator[str]:
-    """Warnings. A folder is taken to serve the binaries that are named after its library, even
-    from another package of the build. If there are none, it serves all those of its own package.
+    """Yield a warning for each folder of kernel files that lacks a GPU of its library.
+
+    A folder is taken to serve the binaries that are named after its library, even from another
+    package of the build. If there are none, it serves all those of its own package.
     """
     built = {
-        item.file.path: {target.processor for objects in item.code for target in objects}
-        for item in survey.fat
+        binary.file.path: {target.processor for objects in binary.code for target in objects}
+        for binary in survey.fat
     }
     if not built:
         return
-    own = _owners([*survey.paths, *survey.imported, *_paths_in(device_trees(request))])
-    folders = {folder: set(owners) for folder, owners in own.items()}
+    in_this_package = _owners([*survey.paths, *survey.imported, *_paths_in(device_trees(request))])
+    folders = {folder: set(owners) for folder, owners in in_this_package.items()}
     if any(library_of(os.path.basename(path)) for path in built):
         elsewhere = [*request.other_trees, *request.shards]  # other packages may take from those
         for folder, owners in _owners(_paths_in(elsewhere)).items():
@@ -37,7 +39,7 @@ def missing_loose_files(request: Request, survey: Survey) -> Iterator[str]:
         users = [
             path for path in built if library and library_of(os.path.basename(path)) == library
         ]
-        if not users and folder in own:
+        if not users and folder in in_this_package:
             users = list(built)
         processors = sort_names(name for path in users for name in built[path])
         if lacking := [name for name in processors if not _is_served(name, owners)]:
@@ -55,15 +57,15 @@ def _paths_in(roots: Iterable[str]) -> Iterator[str]:
 
 
 def _owners(paths: Iterable[str]) -> dict[str, set[str]]:
-    """Each folder that a library cannot do without -> the GPUs that it has files or links for."""
+    """Map each folder that a library needs to the GPUs that it has files or links for."""
     rules = LooseRules()
-    found: dict[str, set[str]] = {}
+    by_folder: dict[str, set[str]] = {}
     for path in paths:
         if owner := rules.link_owner(path):  # it may link to a folder
             folder = library_folder(f"{path}/file" if rules.owner(path) is None else path)
             if folder and not is_optional(folder):
-                found.setdefault(folder, set()).add(owner)
-    return found
+                by_folder.setdefault(folder, set()).add(owner)
+    return by_folder
 
 
 def _is_served(processor: str, owners: Collection[str]) -> bool:

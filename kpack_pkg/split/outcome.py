@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kpack_pkg.device_code.contents import Contents
+from kpack_pkg.device_code.contents import ArchiveContents
 from kpack_pkg.elf.rewrite import Rewrite
 from kpack_pkg.gpu.targets import sort_names
 from kpack_pkg.split.plan import Plan
@@ -71,7 +71,7 @@ def describe(
             )
         )
 
-    def archive(contents: Contents, path: str) -> ArchiveResult:
+    def archive(contents: ArchiveContents, path: str) -> ArchiveResult:
         return ArchiveResult(
             path=path,
             processor=contents.processor,
@@ -88,9 +88,11 @@ def describe(
         debug_archives=tuple(
             archive(c, request.debug_path(c.processor)) for c in plan.debug_archives
         ),
-        loose_files=tuple(LooseResult(*item) for item in sorted(plan.loose.items())),
+        loose_files=tuple(LooseResult(*entry) for entry in sorted(plan.loose.items())),
         repaired=tuple(file.path for file in plan.repairs),
-        skipped=tuple(SkippedResult(item.file.path, item.reason) for item in plan.survey.skipped),
+        skipped=tuple(
+            SkippedResult(entry.file.path, entry.reason) for entry in plan.survey.skipped
+        ),
         warnings=tuple(warnings),
         bridged=tuple(change.file.path for change in plan.changes if change.attach),
     )

@@ -8,8 +8,8 @@ from functools import partial
 from typing import NamedTuple
 
 from kpack_pkg.base.errors import KpackError, blame, shown
-from kpack_pkg.device_code.contents import Contents, plan_archives
-from kpack_pkg.device_code.per_processor import Device, place_loose_files, plan_devices
+from kpack_pkg.device_code.contents import ArchiveContents, plan_archives
+from kpack_pkg.device_code.per_processor import ProcessorFiles, place_loose_files, plan_devices
 from kpack_pkg.device_code.routing import unknown_processors
 from kpack_pkg.device_code.sources import Code
 from kpack_pkg.formats.archive import Row
@@ -17,7 +17,7 @@ from kpack_pkg.formats.marker import DIGEST_DIGITS, PLACEHOLDER, Marker, split_k
 from kpack_pkg.fs.tree import File
 from kpack_pkg.gpu.groups import doubts_about_groups
 from kpack_pkg.gpu.targets import Target, sort_names
-from kpack_pkg.hip.runtime import Verdict
+from kpack_pkg.hip.runtime import RuntimeCheck
 from kpack_pkg.split.debug_archives import plan_debug_archives, stored_code
 from kpack_pkg.split.earlier_run import is_ours
 from kpack_pkg.split.examine import FatBinary, SplitBinary
@@ -40,81 +40,87 @@ class Plan(NamedTuple):
     survey: Survey
     changes: list[BinaryChange]
     repairs: list[File]
-    archives: list[Contents]  # to be written
-    debug_archives: list[Contents]
+    archives: list[ArchiveContents]  # to be written
+    debug_archives: list[ArchiveContents]
     loose: dict[str, str]  # the files that are to move: path -> processor
     destinations: dict[str, str]  # the same, with those that an earlier run moved
-    devices: dict[str, Device]
+    devices: dict[str, ProcessorFiles]
     uses_bridge: bool
-    runtime: Verdict  # about the binaries that will not use it
+    runtime: RuntimeCheck  # about the binaries that will not use it
     warnings: list[str]
 
 
 def make_plan(request: Request, survey: Survey) -> Plan:
-    warnings = [f"{shown(item.file.path)}: {text}" for item in survey.fat for text in item.warnings]
-    warnings += [*survey.remarks.greedy, *survey.warnings]
-    warnings += doubts_about_groups(request.settings.group)
-    warnings += _check_earlier_binaries(request, survey)
+    """Plan the archives, then each processor's files, and last the changes to the binaries."""
+    warnings = _collect_warnings(request, survey)
     _refuse_readers(request, survey)
+
     code = _kept_code(request, survey)
-    for item in survey.fat:
-        for index, objects in enumerate(stored_code(request, item)):
-            code[f"{item.file.path}#{index}"] = objects
+    for binary in survey.fat:
+        for index, objects in enumerate(stored_code(request, binary)):
+            code[f"{binary.file.path}#{index}"] = objects
     archives = plan_archives(code, request.generics) if survey.fat else []
-    rows: dict[str, Sequence[Row]] = {item.processor: item.rows for item in archives}
     debug_archives = plan_debug_archives(survey, archives)
-    with_debug = [item.processor for item in debug_archives]
-    if not survey.fat:
+    rows: dict[str, Sequence[Row]]
+    if survey.fat:
+        rows = {archive.processor: archive.rows for archive in archives}
+        with_debug = [archive.processor for archive in debug_archives]
+    else:  # the archives of an earlier run stay as they are
+        rows = {name: old.archive.rows() for name, old in survey.old_archives.items()}
+        rows = {name: its_rows for name, its_rows in rows.items() if its_rows}
         with_debug = list(survey.old_debug_archives)
-        rows = {
-            name: own for name, old in survey.old_archives.items() if (own := old.archive.rows())
-        }
-    every_loose = survey.moved.joined(survey.loose)
-    destinations = (
-        place_loose_files(every_loose, rows, request.grouping) if request.sorts_loose_files else {}
-    )
+
+    all_loose = survey.moved.joined(survey.loose)
+    destinations = {}
+    if request.sorts_loose_files:
+        destinations = place_loose_files(all_loose, rows, request.grouping)
     if survey.fat or survey.loose.owners:
         _refuse_hidden_generics(request, code, destinations)
-    devices = plan_devices(rows, every_loose, destinations, request.generics, request.archive_name)
+    devices = plan_devices(rows, all_loose, destinations, request.generics, request.archive_name)
     for name in devices.keys() & with_debug:
         devices[name] = devices[name]._replace(debug_archive=request.debug_name(name))
+
     attached = _to_attach(request, survey)
-    changes = [
-        BinaryChange(i.file, _marker(i, request, survey), i.file.path in attached)
-        for i in survey.fat
-    ]
-    changes += (
-        BinaryChange(item.file, None, item.file.path in attached)
-        for item in survey.split
-        if item.needs_repair or item.file.path in attached
-    )
-    changes += map(BinaryChange, survey.crashing)
-    repairs = [item.file for item in survey.split if item.needs_repair] + survey.crashing
+    repairs = [binary.file for binary in survey.split if binary.needs_repair] + survey.crashing
     return Plan(
         request=request,
         survey=survey,
-        changes=changes,
+        changes=list(_binary_changes(request, survey, attached)),
         repairs=sorted(repairs, key=lambda file: file.path),
         archives=archives,
         debug_archives=debug_archives,
-        loose={
-            path: destination
-            for path, destination in destinations.items()
-            if path in survey.loose.owners
-        },
+        loose={path: name for path, name in destinations.items() if path in survey.loose.owners},
         destinations=destinations,
         devices=devices,
-        uses_bridge=bool(attached) or any(item.has_bridge for item in _binaries(survey)),
-        runtime=Verdict(built_in=survey.runtime.built_in) if attached else survey.runtime,
+        uses_bridge=bool(attached) or any(binary.has_bridge for binary in _binaries(survey)),
+        runtime=RuntimeCheck(built_in=survey.runtime.built_in) if attached else survey.runtime,
         warnings=warnings,
     )
+
+
+def _collect_warnings(request: Request, survey: Survey) -> list[str]:
+    warnings = []
+    for binary in survey.fat:
+        warnings += [f"{shown(binary.file.path)}: {text}" for text in binary.warnings]
+    warnings += [*survey.patterns.too_broad, *survey.warnings]
+    warnings += doubts_about_groups(request.settings.group)
+    return [*warnings, *_check_earlier_binaries(request, survey)]
+
+
+def _binary_changes(request: Request, survey: Survey, attached: set[str]) -> Iterator[BinaryChange]:
+    for fat in survey.fat:
+        yield BinaryChange(fat.file, _marker(fat, request, survey), fat.file.path in attached)
+    for split in survey.split:
+        if split.needs_repair or split.file.path in attached:
+            yield BinaryChange(split.file, None, split.file.path in attached)
+    yield from map(BinaryChange, survey.crashing)
 
 
 def _binaries(survey: Survey) -> list[FatBinary | SplitBinary]:
     return [*survey.fat, *survey.split]
 
 
-def reason_for_bridge(request: Request, runtime: Verdict) -> str | None:
+def reason_for_bridge(request: Request, runtime: RuntimeCheck) -> str | None:
     """Say why the bridge is attached although nobody asked for it, if it is.
 
     A package whose runtime cannot be found gets it too, as nobody could add it later. The bridge
@@ -127,20 +133,26 @@ def reason_for_bridge(request: Request, runtime: Verdict) -> str | None:
 
 
 def _to_attach(request: Request, survey: Survey) -> set[str]:
+    """Return the paths of the binaries that get the bridge in this run."""
     if request.bridge == "yes":
         wanted = _binaries(survey)
     elif reason_for_bridge(request, survey.runtime):
-        ours: list[FatBinary | SplitBinary] = [*survey.fat, *(item for item, _ in survey.earlier)]
-        wanted = [item for item in ours if item.can_attach]  # any other has a runtime built in
+        ours: list[FatBinary | SplitBinary] = [
+            *survey.fat,
+            *(binary for binary, _ in survey.earlier),
+        ]
+        wanted = [
+            binary for binary in ours if binary.can_attach
+        ]  # any other has a runtime built in
     else:
         return set()
-    for item in wanted:
-        if isinstance(item, SplitBinary) and item.has_excluded_link and not item.has_bridge:
+    for binary in wanted:
+        if isinstance(binary, SplitBinary) and binary.has_excluded_link and not binary.has_bridge:
             raise KpackError(
-                f"{shown(item.file.path)}: it is a hard link to an excluded file, so the bridge "
+                f"{shown(binary.file.path)}: it is a hard link to an excluded file, so the bridge "
                 "cannot be attached; exclude all of its names, or none"
             )
-    return {item.file.path for item in wanted if not item.has_bridge}
+    return {binary.file.path for binary in wanted if not binary.has_bridge}
 
 
 def _marker(binary: FatBinary, request: Request, survey: Survey) -> Marker:
@@ -182,9 +194,11 @@ def _refuse_hidden_generics(
 
 
 def _refuse_readers(request: Request, survey: Survey) -> None:
-    """With -fgpu-rdc a bundle has an exported name, which only its own wrappers may use."""
-    readers = {name: path for path, g in survey.summaries.items() for name in g.symbols.imported}
-    for path in (item.file.path for item in survey.fat):
+    """Refuse a binary whose bundle another file reads by name, as -fgpu-rdc allows."""
+    readers = {
+        name: path for path, elf in survey.summaries.items() for name in elf.symbols.imported
+    }
+    for path in (binary.file.path for binary in survey.fat):
         if names := sorted(survey.summaries[path].symbols.defined & readers.keys()):
             raise KpackError(
                 f"{shown(path)}: {shown(readers[names[0]])} reads its device code through the "
@@ -216,7 +230,7 @@ def _check_earlier_binaries(request: Request, survey: Survey) -> Iterator[str]:
 
 
 def _kept_code(request: Request, survey: Survey) -> dict[str, Code]:
-    """The old archives' entries, but for binaries that have been built again."""
+    """Return the old archives' entries, but for binaries that have been built again."""
     rebuilt = {path for binary in survey.fat for path in binary.file.paths}
     rebuilt -= {binary.marker.kernel_name for binary, _ in survey.earlier}
     code: dict[str, Code] = {}

@@ -66,15 +66,15 @@ class Request:
         return request
 
     def _check_archive_dir(self, tree: str) -> None:
-        given, folder = self.settings.archive_dir or "", self.archive_dir
+        typed, folder = self.settings.archive_dir or "", self.archive_dir
         if folder.split("/")[0] == ".." or not folder.isprintable():
             raise UsageError(
-                f"the archive folder {shown(given)} must lie inside the tree, "
+                f"the archive folder {shown(typed)} must lie inside the tree, "
                 "and be printable UTF-8"
             )
-        if given.startswith("/") and f"{os.path.realpath(given)}/".startswith(f"{tree}/"):
+        if typed.startswith("/") and f"{os.path.realpath(typed)}/".startswith(f"{tree}/"):
             raise UsageError(
-                f"the archive folder {shown(given)} starts with the tree's own path; "
+                f"the archive folder {shown(typed)} starts with the tree's own path; "
                 "name it as it will be installed"
             )
         if PLACEHOLDER in f"{folder}/{self.name}":
@@ -89,7 +89,7 @@ class Request:
         return os.path.normpath(folder.lstrip("/"))
 
     def needs_absolute_path(self, binary: str) -> bool:
-        """Whether this binary's marker also names the archives by their installed path.
+        """Say whether this binary's marker also names the archives by their installed path.
 
         That serves where /lib turns out to be /usr/lib. But a private prefix may be copied or
         relocated, and must then not read the original's archives.
@@ -150,7 +150,7 @@ class Request:
         return os.path.join(self.device_root(processor), self.archive_name(processor))
 
     def debug_root(self, suffix: str) -> str:
-        """The tree of the debug package that goes with this device package."""
+        """Return the tree of the debug package that goes with this device package."""
         if self.debug_trees is None:
             return self.tree
         return suffix.join(self.debug_trees)
@@ -180,7 +180,7 @@ def _real_prefix(prefix: str) -> str:
 
 
 def tree_request(tree: str, name: str, settings: Settings, output: str | None) -> Request:
-    """The request of a plain offload. Loose files move only if there is somewhere to go."""
+    """Make the request of a plain offload. Loose files move only if they have a place to go."""
     if output is None and settings.loose_pattern and not settings.shard:
         raise UsageError("loose files move only into separate device trees: give -d")
     if output is None and settings.group:

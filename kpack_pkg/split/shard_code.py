@@ -10,7 +10,7 @@ from kpack_pkg.base.errors import FormatError, KpackError, blame, shown
 from kpack_pkg.base.parallel import thread_map
 from kpack_pkg.device_code.digests import code_digest, inspect
 from kpack_pkg.device_code.loader import Loader
-from kpack_pkg.device_code.sources import Code, InArchive, Opened, Opener, Source, ToStrip
+from kpack_pkg.device_code.sources import Code, InArchive, ObjectOpener, OpenObject, Source, ToStrip
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.image import Image
 from kpack_pkg.formats.archive import Archive, Row
@@ -41,11 +41,11 @@ class BuilderCode:
     @cached_property
     def members(self) -> list[list[int]]:
         """The wrappers of each unit."""
-        found: dict[frozenset[Source], list[int]] = {}
+        by_objects: dict[frozenset[Source], list[int]] = {}
         for index, objects in enumerate(self.code):
             if objects:
-                found.setdefault(frozenset(objects.values()), []).append(index)
-        return list(found.values())
+                by_objects.setdefault(frozenset(objects.values()), []).append(index)
+        return list(by_objects.values())
 
     @cached_property
     def names(self) -> HostNames:
@@ -54,22 +54,22 @@ class BuilderCode:
     @cached_property
     def units(self) -> list[Unit]:
         sources = [list(dict.fromkeys(self.code[first].values())) for first, *_ in self.members]
-        read = thread_map(self._symbols, _opened(sources), self._jobs, lambda item: item[1].held)
+        read = thread_map(self._symbols, _opened(sources), self._jobs, lambda job: job[1].held)
         try:
             return [unit_of([next(read) for _ in unit], self.names) for unit in sources]
         finally:
             read.close()
 
-    def _symbols(self, item: tuple[Source, Opened]) -> DefinedSymbols:
-        source, opened = item
+    def _symbols(self, job: tuple[Source, OpenObject]) -> DefinedSymbols:
+        source, opened = job
         region = opened.region()
         if isinstance(source, InArchive):
             self.hashes[source] = sha256(region.chunks())
         with blame("one of its code objects"):
             return defined_symbols(Image.parse(region))
 
-    def computes(self, unit: int) -> bytes:
-        """A digest of a unit's instructions and data, without its names and build tags."""
+    def code_hash(self, unit: int) -> bytes:
+        """Hash a unit's instructions and data, without its names and build tags."""
         digest = hashlib.sha256()
         objects = self.code[self.members[unit][0]]
         for _, opened in _opened([[objects[target] for target in sorted(objects)]]):
@@ -79,19 +79,19 @@ class BuilderCode:
         return digest.digest()
 
 
-def _opened(units: Sequence[Sequence[Source]]) -> Iterator[tuple[Source, Opened]]:
-    opener = Opener(None, "build it again")
+def _opened(units: Sequence[Sequence[Source]]) -> Iterator[tuple[Source, OpenObject]]:
+    opener = ObjectOpener(None, "build it again")
     for sources in units:
         opener.forget()
         yield from ((source, opener.open(source)) for source in sources)
 
 
 def _hash_of(source: Source) -> bytes:
-    return sha256(Opener(None, "build it again").open(source).chunks())
+    return sha256(ObjectOpener(None, "build it again").open(source).chunks())
 
 
 def unpacked_code(binary: SplitBinary, loader: Loader, jobs: int) -> BuilderCode:
-    """The code that a split binary had when it was fat, from the archives in its tree.
+    """Return the code that a split binary had when it was fat, from the archives in its tree.
 
     Stripped code is as it was only if its debug archives are there too.
     """
@@ -145,7 +145,7 @@ def _take_originals(build: BuilderCode, path: str, debug: Archive, name: str) ->
             objects[target] = original
 
 
-class Joined:
+class JoinedCode:
     """A host's code, growing by each shard's."""
 
     def __init__(self, host: BuilderCode) -> None:
@@ -154,34 +154,36 @@ class Joined:
         self._origins: dict[tuple[int, Target], str] = {}
 
     def add(self, shard: BuilderCode, may_lack: bool, lack_cure: str) -> None:
-        """`may_lack` allows a shard whose code has only some of the host's kernels."""
+        """Add a shard's code. With `may_lack`, it may have only some of the host's kernels."""
         host = self._host
         if may_lack:
-            pairs = pair_partly(host.units, shard.units, shard.computes, host.names)
+            pairs = pair_partly(host.units, shard.units, shard.code_hash, host.names)
         else:
-            pairs = pair(host.units, shard.units, shard.computes, lack_cure)
+            pairs = pair(host.units, shard.units, shard.code_hash, lack_cure)
         for ours, theirs in pairs.items():
             wrappers = host.members[ours]
             for target, source in shard.code[shard.members[theirs][0]].items():
                 if known := self.code[wrappers[0]].get(target):
-                    source = self._fuller(known, source, target, ours)
+                    source = self._choose_unstripped(known, source, target, ours)
                 else:
                     self._origins[ours, target] = shard.file.root
                 for index in wrappers:
                     self.code[index][target] = source
 
-    def _fuller(self, known: Source, source: Source, target: Target, unit: int) -> Source:
-        """Two builders' code for one target must be the same, though one may be stripped."""
+    def _choose_unstripped(
+        self, known: Source, source: Source, target: Target, unit: int
+    ) -> Source:
+        """Return the unstripped one of two builders' objects for one target, which must agree."""
         if not _is_same_code(known, source):
             other = self._origins.get((unit, target), self._host.file.root)
             raise OtherCodeError(
                 f"it has code for {target}, and {shown(other)} has other code for that; "
                 "build each target on one builder only"
             )
-        return max(known, source, key=lambda item: item.size)
+        return max(known, source, key=lambda candidate: candidate.size)
 
     def gained(self) -> Iterator[Target]:
-        """The targets on which a GPU now gets other code than the host alone gave it."""
+        """Yield the targets on which a GPU now gets other code than the host alone gave it."""
         for before, after in zip(self._host.code, self.code):
             for target in after.keys() - before.keys():
                 best = best_match(target, before)

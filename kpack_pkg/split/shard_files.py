@@ -83,7 +83,7 @@ class ShardFiles:
         self.handled.add((shard, path))
 
     def _may_hold_code(self, shard: str, path: str) -> bool:
-        """GPU code comes in many containers, so only text outside the kernel folders has none."""
+        """Say whether it may be GPU code. Only text outside the kernel folders cannot be."""
         if library_folder(path) or self._request.loose.owner(path):
             return True
         location = os.path.join(shard, path)
@@ -94,7 +94,7 @@ class ShardFiles:
         return next((root for root in roots if os.path.lexists(os.path.join(root, path))), None)
 
     def _is_nearest_package(self, path: str) -> bool:
-        """A new file goes to the package that has most of the folders above it."""
+        """Say whether a new file is ours: it goes to the package with most of its folders."""
 
         def folder_count(root: str) -> int:
             return sum(os.path.isdir(os.path.join(root, name)) for name in folders_above(path))

@@ -24,7 +24,7 @@ from kpack_pkg.hip.wrappers import find_wrappers
 from kpack_pkg.split.earlier_run import own_loader
 from kpack_pkg.split.examine import FatBinary, HipBinary, SplitBinary, examine, summarise
 from kpack_pkg.split.request import Request
-from kpack_pkg.split.shard_code import BuilderCode, Joined, OtherCodeError, unpacked_code
+from kpack_pkg.split.shard_code import BuilderCode, JoinedCode, OtherCodeError, unpacked_code
 from kpack_pkg.split.shard_files import ShardFiles
 from kpack_pkg.split.survey import Survey, loose_files
 
@@ -124,7 +124,7 @@ class _Joiner:
         self._request, self._jobs = request, request.settings.workers
         self._binaries: list[HipBinary] = [*survey.fat, *(binary for binary, _ in survey.earlier)]
         self._joined = {
-            binary.file.path: Joined(BuilderCode(binary.file, binary.code, self._jobs))
+            binary.file.path: JoinedCode(BuilderCode(binary.file, binary.code, self._jobs))
             for binary in survey.fat
         }
         self._archived: dict[str, BuilderCode] = {}  # of the binaries that an earlier run split
@@ -159,11 +159,11 @@ class _Joiner:
         self.warnings += [f"{name}: {warning}" for warning in warnings]
 
     def _check_already_joined(self, binary: SplitBinary, code: BuilderCode) -> None:
-        """A second run can add no code, so the first must have taken all of this."""
+        """Raise unless the first run took all of this code, as a second one can add none."""
         path = binary.file.path
         if path not in self._archived:
             self._archived[path] = unpacked_code(binary, own_loader(self._request), self._jobs)
-        joined = Joined(self._archived[path])
+        joined = JoinedCode(self._archived[path])
         with suppress(OtherCodeError):
             joined.add(code, self._may_lack(path), self._lack_cure(path))
             if not any(joined.gained()):

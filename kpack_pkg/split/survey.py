@@ -14,7 +14,7 @@ from kpack_pkg.device_code.sources import Source
 from kpack_pkg.elf.headers import MAGIC as ELF_MAGIC
 from kpack_pkg.formats import ar
 from kpack_pkg.fs import tree
-from kpack_pkg.hip.runtime import Runtimes, Verdict
+from kpack_pkg.hip.runtime import RuntimeCheck, Runtimes
 from kpack_pkg.split.earlier_run import (
     OldArchive,
     debug_trees,
@@ -25,17 +25,17 @@ from kpack_pkg.split.earlier_run import (
     old_debug_archives,
 )
 from kpack_pkg.split.examine import (
-    Crashing,
     ElfSummary,
+    ExaminedFile,
     FatBinary,
-    Finding,
+    OldKernelCrash,
     Skipped,
     SplitBinary,
     examine,
     summarise,
 )
 from kpack_pkg.split.request import Request
-from kpack_pkg.split.unused_patterns import Remarks, remark_on_patterns
+from kpack_pkg.split.unused_patterns import PatternReport, report_on_patterns
 
 
 class Survey(NamedTuple):
@@ -51,8 +51,8 @@ class Survey(NamedTuple):
     leftovers: list[str]  # temporary files that a killed run left there
     old_archives: dict[str, OldArchive]
     old_debug_archives: dict[str, OldArchive]
-    runtime: Verdict
-    remarks: Remarks
+    runtime: RuntimeCheck
+    patterns: PatternReport
     imported: Mapping[str, str] = {}  # loose files that a shard brings: path -> that shard
     # A shard's GPU files, as (shard, path): those used here, and those left to another package.
     from_shards: Collection[tuple[str, str]] = ()
@@ -66,6 +66,7 @@ class Survey(NamedTuple):
 
 
 def survey(request: Request) -> Survey:
+    """List the tree, examine each ELF file, and read what earlier runs left."""
     root, selects = request.tree, request.files.selects
     listing = tree.list_tree(root, skip=request.device_folders)
     tree.refuse_scratch(listing)
@@ -80,10 +81,10 @@ def survey(request: Request) -> Survey:
     for file, (_, seen) in zip(files, examined):
         summaries.update(dict.fromkeys(file.paths, seen) if seen else {})
     excluded = [path for path in others if path not in loose.owners]
-    found = _keeping_links(root, [item for item, _ in examined if item], excluded)
-    fat = [item for item in found if isinstance(item, FatBinary)]
-    split = [item for item in found if isinstance(item, SplitBinary)]
-    ours = [item for item in split if is_ours(item.marker, item.file.paths, request)]
+    findings = _keeping_links(root, [finding for finding, _ in examined if finding], excluded)
+    fat = [finding for finding in findings if isinstance(finding, FatBinary)]
+    split = [finding for finding in findings if isinstance(finding, SplitBinary)]
+    ours = [finding for finding in split if is_ours(finding.marker, finding.file.paths, request)]
     moved, leftovers = _device_trees(request)
     hosts: list[FatBinary | SplitBinary] = [*fat, *ours]
     unbridged = [host for host in hosts if not host.has_bridge]
@@ -96,8 +97,8 @@ def survey(request: Request) -> Survey:
         fat=fat,
         split=split,
         earlier=inspect_earlier(request, ours),
-        crashing=[item.file for item in found if isinstance(item, Crashing)],
-        skipped=[item for item in found if isinstance(item, Skipped)],
+        crashing=[finding.file for finding in findings if isinstance(finding, OldKernelCrash)],
+        skipped=[finding for finding in findings if isinstance(finding, Skipped)],
         summaries=summaries,
         loose=loose,
         moved=moved,
@@ -105,24 +106,26 @@ def survey(request: Request) -> Survey:
         old_archives=old_archives(request),
         old_debug_archives=old_debug_archives(request),
         runtime=runtime,
-        remarks=remark_on_patterns(request, [*listing.files, *moved.owners], summaries),
+        patterns=report_on_patterns(request, [*listing.files, *moved.owners], summaries),
     )
 
 
-def _keeping_links(root: str, found: list[Finding], excluded: Iterable[str]) -> list[Finding]:
-    """A file that also has an excluded name is never changed, or the two would come apart."""
-    if not any(item.file.status.st_nlink > len(item.file.paths) for item in found):
-        return found
+def _keeping_links(
+    root: str, findings: list[ExaminedFile], excluded: Iterable[str]
+) -> list[ExaminedFile]:
+    """Leave alone each file that also has an excluded name, or the two would come apart."""
+    if not any(finding.file.status.st_nlink > len(finding.file.paths) for finding in findings):
+        return findings
     pinned = {file.inode for file in tree.group_links(root, excluded)}
-    kept: list[Finding] = []
-    for item in found:
-        if item.file.inode not in pinned or isinstance(item, Skipped):
-            kept.append(item)
+    kept: list[ExaminedFile] = []
+    for finding in findings:
+        if finding.file.inode not in pinned or isinstance(finding, Skipped):
+            kept.append(finding)
             continue
-        if isinstance(item, SplitBinary):
-            kept.append(item._replace(needs_repair=False, has_excluded_link=True))
-        if not isinstance(item, SplitBinary) or item.needs_repair:
-            kept.append(Skipped(item.file, "it is a hard link to an excluded file", True))
+        if isinstance(finding, SplitBinary):
+            kept.append(finding._replace(needs_repair=False, has_excluded_link=True))
+        if not isinstance(finding, SplitBinary) or finding.needs_repair:
+            kept.append(Skipped(finding.file, "it is a hard link to an excluded file", True))
     return kept
 
 

@@ -11,32 +11,32 @@ from kpack_pkg.split.examine import ElfSummary
 from kpack_pkg.split.request import Request
 
 
-class Remarks(NamedTuple):
-    """An option of dh_kpack serves every package, so it is idle only if it is in all of them."""
+class PatternReport(NamedTuple):
+    """What the patterns matched in one tree. dh_kpack warns only of those that no package used."""
 
-    idle: dict[tuple[str, str], str]  # (kind, text) -> warning
+    unused: dict[tuple[str, str], str]  # (kind, text) -> warning
     used: set[tuple[str, str]]
-    greedy: list[str]
+    too_broad: list[str]
 
 
-def remark_on_patterns(
+def report_on_patterns(
     request: Request, files: Sequence[str], summaries: Mapping[str, ElfSummary]
-) -> Remarks:
-    remarks = Remarks({}, set(), [])
+) -> PatternReport:
+    report = PatternReport({}, set(), [])
     selection, rules = request.files, request.loose
 
     def note(kind: str, text: str, fault: str | None) -> None:
         if fault:
-            remarks.idle[kind, text] = f"the {kind} '{text}' {fault}"
+            report.unused[kind, text] = f"the {kind} '{text}' {fault}"
         else:
-            remarks.used.add((kind, text))
+            report.used.add((kind, text))
 
     for kind, patterns in (("exclude", selection.excludes), ("include", selection.includes)):
         for text, matches in patterns:
             note(kind, text, None if any(map(matches, files)) else "matches no file")
     if selection.excludes:
         code = [p for p in files if (p in summaries and summaries[p].is_hip) or rules.owner(p)]
-        remarks.greedy.extend(
+        report.too_broad.extend(
             f"the exclude '{text}' matches every file with device code, so nothing is split"
             for text, matches in selection.excludes
             if code and all(map(matches, code))
@@ -49,5 +49,5 @@ def remark_on_patterns(
             continue
         note("loose pattern", text, None)
         if len(matched) == len(files) and not all(map(named_in, matched)):
-            remarks.greedy.append(f"the loose pattern '{text}' matches every file")
-    return remarks
+            report.too_broad.append(f"the loose pattern '{text}' matches every file")
+    return report

@@ -26,8 +26,8 @@ def stage_binaries(
             transaction.link(temporary, link)
         staged.append((file, rewrite, temporary))
 
-    def write(item: tuple[File, Rewrite, str]) -> None:
-        file, rewrite, temporary = item
+    def write(job: tuple[File, Rewrite, str]) -> None:
+        file, rewrite, temporary = job
         with blame(file.path, cure):
             write_binary(Image.parse(file.open()), rewrite, temporary)
             copy_metadata(file.locations[0], file.status, temporary)

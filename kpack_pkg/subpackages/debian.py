@@ -141,7 +141,7 @@ def _taking_over(
 
 
 def _taking_over_from_former_names(packages: PackageSet, host: DebianHost) -> Fields:
-    """A renamed host replaces its old name, whose device packages have our loose files too."""
+    """Take the loose files from the device packages of a name that the host replaces."""
     if host.stanza is None:
         return {}
     broken = parse_relations(f"{host.stanza.get('Breaks')}, {host.stanza.get('Conflicts')}")

@@ -9,13 +9,13 @@ from typing import Callable
 from kpack_pkg.device_code.loose_files import gpu_folders
 from kpack_pkg.fs.atomic import write_text
 from kpack_pkg.fs.links import folders_above
-from kpack_pkg.package_files.manifest import ENDING, FOLDER, SCHEMA, Share
+from kpack_pkg.package_files.manifest import ENDING, FOLDER, SCHEMA, ManifestEntry
 from kpack_pkg.package_files.package import content_of
 from kpack_pkg.subpackages.package_set import PackageSet
 
 
 def manifest_path(packages: PackageSet, archive_dir: str) -> str:
-    """Within the host's tree. It is empty if no loose file moves.
+    """Return the manifest's path within the host, or nothing if no loose file moves.
 
     The manifest lies beside the archives' folder and not in it, since many specs `%exclude` that.
     """
@@ -46,15 +46,15 @@ def write_manifest(packages: PackageSet, tree: str, tree_of: Callable[[str], str
             return content_of(tree_of(suffix), path)
         return None
 
-    shares = {
-        suffix: Share(
+    entries = {
+        suffix: ManifestEntry(
             processors=device.held,
             needs=sorted(device.needs),
             files={path: content(suffix, path) for path in device.loose},
         )._asdict()
         for suffix, device in packages.devices.items()
     }
-    fields = {"schema": SCHEMA, "host": packages.host, "packages": shares}
+    fields = {"schema": SCHEMA, "host": packages.host, "packages": entries}
     place = os.path.join(tree, packages.manifest)
     new_folders = [folder for folder in folders_above(packages.manifest) if not _has(tree, folder)]
     write_text(place, json.dumps(fields, indent=1, sort_keys=True) + "\n", 0o644)

@@ -8,7 +8,7 @@ from typing import Callable, NamedTuple
 
 from kpack_pkg.base.errors import KpackError, shown
 from kpack_pkg.device_code.loose_files import is_optional
-from kpack_pkg.device_code.per_processor import Device
+from kpack_pkg.device_code.per_processor import ProcessorFiles
 from kpack_pkg.gpu.choice import chip_names, needed_processors, own_processors, possible_processors
 from kpack_pkg.gpu.groups import ALL, Grouping, in_family
 from kpack_pkg.gpu.table import GPUS, chip_of, members
@@ -138,13 +138,15 @@ def promised_packages(host: str, processors: Sequence[str], grouping: Grouping) 
     devices = {}
     for name in processors:
         chip = chip_of(name)
-        devices[name] = Device(name, needs={chip: ""} if chip in processors else {})
+        devices[name] = ProcessorFiles(name, needs={chip: ""} if chip in processors else {})
     return PackageSet(host, device_packages(devices, grouping))
 
 
-def device_packages(devices: Mapping[str, Device], grouping: Grouping) -> dict[str, DevicePackage]:
+def device_packages(
+    devices: Mapping[str, ProcessorFiles], grouping: Grouping
+) -> dict[str, DevicePackage]:
     """Gather the processors' files into packages, and return those by suffix."""
-    by_suffix: dict[str, list[Device]] = {}
+    by_suffix: dict[str, list[ProcessorFiles]] = {}
     for processor, device in devices.items():
         by_suffix.setdefault(grouping.suffix(processor), []).append(device)
     packages = {}

@@ -80,9 +80,11 @@ def _find_bridge(job: Job, package: str) -> str:
     machine = (survey.fat or survey.split)[0].links.machine
     prefixes = (sys.prefix, os.path.dirname(os.path.dirname(os.path.abspath(sys.argv[0]))))
     beside_us = [f"{prefix}/lib" for prefix in (*prefixes, "/usr/local")]
-    found = Finder([request.tree, *request.other_trees, "/"]).find(SONAME, machine, after=beside_us)
-    if found is not None:
-        return found
+    library = Finder([request.tree, *request.other_trees, "/"]).find(
+        SONAME, machine, after=beside_us
+    )
+    if library is not None:
+        return library
     message = (
         f"{SONAME} is not on this machine; install {package} for the target architecture, "
         "or run 'make -C bridge install' in the source of kpack-pkg"

@@ -31,7 +31,7 @@ MANUALS = {
 def parsed(front_end, *words, base=None):
     command = COMMANDS[front_end]
     args = build_parser(command[:1]).parse_args([*command, *words])
-    return (base or Settings.of(front_end)).given(args.settings)
+    return (base or Settings.of(front_end)).with_values(args.settings)
 
 
 @pytest.mark.parametrize("front_end", COMMANDS, ids=lambda front_end: front_end.name)

@@ -15,7 +15,7 @@ def copy_project(target):
 
 def manual_pages():
     """The pages that our packages ship."""
-    return [*ROOT.glob("*.md"), *ROOT.glob("docs/*"), *ROOT.glob("bridge/README.md")]
+    return [*ROOT.glob("*.md"), *ROOT.glob("docs/*")]
 
 
 def pip(command, *args):

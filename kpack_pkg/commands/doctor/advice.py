@@ -58,7 +58,7 @@ class Adviser:
         ids = [PackageId.of(host.package), *(device.id for device in host.installed.values())]
         return any(path.startswith(os.path.join(folder, "")) for path in self._files_of(ids))
 
-    def treat(self, diagnosis: Diagnosis, host: InstalledHost, calls_bridge: bool) -> Diagnosis:
+    def find_cure(self, diagnosis: Diagnosis, host: InstalledHost, calls_bridge: bool) -> Diagnosis:
         """Note the cure for one diagnosis. Return it, corrected by what the packages know."""
         status, processor = diagnosis.status, diagnosis.gpu.partition(":")[0]
         runs_siblings_code = status is Status.OK and diagnosis.processor in siblings_of(processor)
@@ -87,7 +87,7 @@ class Adviser:
                 self._fetch(host, _packages_with_files(host, diagnosis.processor))
         return diagnosis
 
-    def treat_debug_archive(self, archive: Diagnosis, host: InstalledHost) -> bool:
+    def find_debug_cure(self, archive: Diagnosis, host: InstalledHost) -> bool:
         """Note the cure for a faulty debug archive, and return whether a package holds it."""
         endings = names.debug_packages("")
         # RPM may have one debug package for a whole source package, so the name is only a hint.

@@ -14,7 +14,7 @@ from kpack_pkg.commands.doctor.diagnosis import Diagnosis, Status
 from kpack_pkg.commands.doctor.gpus_to_check import CheckedGpu, GpusToCheck
 from kpack_pkg.commands.doctor.loose_folders import LooseFolder
 from kpack_pkg.device_code.digests import Fault, inspect
-from kpack_pkg.device_code.kept_for_gpus import Needs
+from kpack_pkg.device_code.kept_for_gpus import KeptGpus
 from kpack_pkg.device_code.loader import Loader, Reach
 from kpack_pkg.device_code.loose_files import library_folder
 from kpack_pkg.elf.headers import is_elf
@@ -47,7 +47,7 @@ class Examination:
     def __init__(self, roots: Sequence[str], gpus: GpusToCheck, reporter: Reporter) -> None:
         self._roots, self._gpus, self._reporter = roots, gpus, reporter
         self._loader = Loader(roots)
-        self._needs = Needs(gpus.kept, {})
+        self._needs = KeptGpus(gpus.kept, {})
         self._runtimes = {
             root: Runtimes(list(dict.fromkeys([root, *roots, "/"]))) for root in roots
         }

@@ -128,23 +128,23 @@ def _find_cures(
     owners = _find_owners(examination, advisers)
     hints = []
 
-    def treat(diagnosis: Diagnosis, binary: Diagnosis | None) -> Diagnosis:
+    def find_cure(diagnosis: Diagnosis, binary: Diagnosis | None) -> Diagnosis:
         split = examination.split_binaries.get(binary.path) if binary else None
         if binary and binary.path in owners:
             adviser, host = owners[binary.path]
             calls_bridge = bool(split and split.calls_bridge) and diagnosis is binary
-            return adviser.treat(diagnosis, host, calls_bridge)
+            return adviser.find_cure(diagnosis, host, calls_bridge)
         if hint := _cure_by_hand(diagnosis, split):
             hints.append(hint)
         return diagnosis
 
-    results = [treat(binary, binary) for binary in examination.binaries]
+    results = [find_cure(binary, binary) for binary in examination.binaries]
 
     for archive, binary in examination.debug_archives.items():
         results.append(archive)
         if binary.path in owners:
             adviser, host = owners[binary.path]
-            if adviser.treat_debug_archive(archive, host):
+            if adviser.find_debug_cure(archive, host):
                 continue
         hints.append(f"the debug archive {archive.path} is of no use; remove it")
 
@@ -157,10 +157,10 @@ def _find_cures(
         if is_whole and host.name not in hosts_with_binaries
     ]
     for adviser, host in loose_only:
-        results += (adviser.treat(by_relations(host, gpu), host, False) for gpu in gpus)
+        results += (adviser.find_cure(by_relations(host, gpu), host, False) for gpu in gpus)
     for folder, library in examination.diagnose_loose_folders():
         if not any(adviser.has_files_in(host, folder.path) for adviser, host in loose_only):
-            results.append(treat(folder, library))
+            results.append(find_cure(folder, library))
     return results, list(dict.fromkeys(hints))
 
 

@@ -105,11 +105,11 @@ def _scratch_in(folder: str | None, reporter: Reporter) -> AbstractContextManage
 def _find_sources(inputs: Sequence[Input]) -> list[_Source]:
     """List each input once, with the packages of a .changes file in its place."""
     sources: dict[str, _Source] = {}  # by real path
-    for given in inputs:
-        if given.root is None and package_kind(given.path) == "changes":
-            members = list(map(Input, expand_changes(given.path, with_debug=False)))
+    for named in inputs:
+        if named.root is None and package_kind(named.path) == "changes":
+            members = list(map(Input, expand_changes(named.path, with_debug=False)))
         else:
-            members = [given]
+            members = [named]
         for member in members:
             location = resolve_input(member)
             kind = package_kind(location)

@@ -31,14 +31,14 @@ def inputs_from(paths: Sequence[str], root: str | None) -> list[Input]:
     return [Input(path, root) for path in paths or ["/"]]
 
 
-def resolve_input(given: Input) -> str:
+def resolve_input(named: Input) -> str:
     """Return the real path of an input, which must be a file or a folder."""
-    with blame(given.name or given.path):
-        location = locate(given.path, given.root)
-        if not given.path or location is None:
+    with blame(named.name or named.path):
+        location = locate(named.path, named.root)
+        if not named.path or location is None:
             raise KpackError("it leads to no file or folder")
-        if given.root is None:
-            _refuse_links_of_images(given.path)
+        if named.root is None:
+            _refuse_links_of_images(named.path)
         mode = os.stat(location).st_mode
         if not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)):
             raise KpackError("it is neither a file nor a folder")

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from kpack_pkg.base.errors import KpackError
 from kpack_pkg.commands.prune.outcome import Remainder
-from kpack_pkg.device_code.kept_for_gpus import Needs
+from kpack_pkg.device_code.kept_for_gpus import KeptGpus
 from kpack_pkg.device_code.loose_files import named_set
 from kpack_pkg.elf import constants as c
 from kpack_pkg.elf.headers import is_elf
@@ -65,7 +65,7 @@ class Remains:
 class UnprunableCode:
     """Looks into the files whose device code prune has no safe way to remove."""
 
-    def __init__(self, needs: Needs, remains: Remains) -> None:
+    def __init__(self, needs: KeptGpus, remains: Remains) -> None:
         self._needs, self._remains = needs, remains
         self.served: set[str] = set()  # the kept GPUs that these files have code for
         self.built: set[str] = set()

@@ -51,9 +51,9 @@ def prune(
     """Prune the inputs in place. `owners_of` names the packages that some files belong to."""
     log = WarningLog(reporter)
     gpus = gpus_to_keep(settings, log)
-    locations = [resolve_input(given) for given in inputs]
-    for given, location in zip(inputs, locations):
-        _refuse_archive(given, location)
+    locations = [resolve_input(named) for named in inputs]
+    for named, location in zip(inputs, locations):
+        _refuse_archive(named, location)
     folders = {path if os.path.isdir(path) else os.path.dirname(path) for path in locations}
 
     with locked(folders, reporter, shared=dry_run):
@@ -122,10 +122,10 @@ def gpus_to_keep(settings: Settings, reporter: Reporter) -> tuple[Target, ...]:
     return parse_gpus(settings.gpu, reporter)
 
 
-def _refuse_archive(given: Input, location: str) -> None:
+def _refuse_archive(named: Input, location: str) -> None:
     if package_kind(location):
         raise UsageError(
-            f"{shown(given.path)}: a wheel or a package is never changed in place; "
+            f"{shown(named.path)}: a wheel or a package is never changed in place; "
             "name an output folder with -d"
         )
     refuse_other_archive(location)
@@ -236,7 +236,7 @@ def _size(statuses: Iterable[os.stat_result]) -> int:
 
 
 def _old_space(statuses: Iterable[os.stat_result]) -> tuple[int, int]:
-    """Given the names that go, return the bytes set free, and those that other names still hold."""
+    """Return the bytes that removing these names frees, and those that other names still hold."""
     going = list(statuses)
     names = Counter((status.st_dev, status.st_ino) for status in going)
     freed = _size(s for s in going if names[s.st_dev, s.st_ino] == s.st_nlink)

@@ -10,7 +10,7 @@ from kpack_pkg.base.errors import KpackError, UnsupportedError, blame
 from kpack_pkg.commands.prune import remains as kinds
 from kpack_pkg.commands.prune.remains import Remains, UnprunableCode, code_entries
 from kpack_pkg.commands.prune.walk import Scope
-from kpack_pkg.device_code.kept_for_gpus import Needs, refuse_unserved
+from kpack_pkg.device_code.kept_for_gpus import KeptGpus, refuse_unserved
 from kpack_pkg.device_code.loose_files import LooseRules, gpu_folders
 from kpack_pkg.device_code.spare_loose_files import LooseFiles
 from kpack_pkg.elf import headers
@@ -56,7 +56,7 @@ class PruneSurvey:
         self._scope, self._settings = scope, settings
         self._generics = parse_generics(settings.generic)
         self._processors = sort_names(gpu.processor for gpu in gpus)
-        self._named = Needs(map(str, gpus), self._generics)
+        self._named = KeptGpus(map(str, gpus), self._generics)
         self._kept = self._named  # and their overrides, once those are known
         self._served: set[str] = set()  # the named GPUs that something has code for
         self._built: set[str] = set()  # the processors that something has code for
@@ -157,7 +157,7 @@ class PruneSurvey:
                 self.overrides.setdefault(other, folder)
         for processor in self._processors:
             self.overrides.pop(processor, None)
-        self._kept = Needs([*self._named.processors, *self.overrides], self._generics)
+        self._kept = KeptGpus([*self._named.processors, *self.overrides], self._generics)
 
     def _choose_loose_files(self) -> list[str]:
         """Add the spare loose files to `removals`, and return those that stay and may change."""
@@ -293,7 +293,7 @@ def _processors(targets: Iterable[Target]) -> frozenset[str]:
 
 
 def _holders_by_key(archives: Mapping[str, archive.Archive]) -> dict[str, dict[Target, list[str]]]:
-    """For each wrapper's key and each target, list the archives that hold its code."""
+    """List the archives that hold the code of each wrapper's key and each target."""
     holders: dict[str, dict[Target, list[str]]] = {}
     for path, contents in archives.items():
         for row in contents.rows():

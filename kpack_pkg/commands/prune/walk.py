@@ -45,14 +45,14 @@ class Scope:
 
     def __init__(self, inputs: Sequence[Input], locations: Sequence[str], excludes: Sequence[str]):
         self._inputs: dict[str, list[Input]] = {}  # by real path, which may have several spellings
-        for given, location in zip(inputs, locations):
-            self._inputs.setdefault(location, []).append(given)
-        self._roots = {given.root for given in inputs}
+        for named, location in zip(inputs, locations):
+            self._inputs.setdefault(location, []).append(named)
+        self._roots = {named.root for named in inputs}
         self._filter = FileFilter([self._exclude(text) for text in excludes if text])
         self._protected = {  # files and folders that no pattern has to match
             os.path.join(location, path)
-            for given, location in zip(inputs, locations)
-            for path in given.fixed
+            for named, location in zip(inputs, locations)
+            for path in named.fixed
         }
         self._entered: set[str] = set()
         self._unentered: list[str] = []
@@ -69,9 +69,9 @@ class Scope:
     def name_of(self, path: str) -> str:
         """Return what a message calls this file. A private copy goes by its original's name."""
         for place in (path, *folders_above(path)):
-            for given in self._inputs.get(place, ()):
-                if given.name:
-                    return _typed(given, place, path)
+            for named in self._inputs.get(place, ()):
+                if named.name:
+                    return _typed(named, place, path)
         return path
 
     def _exclude(self, text: str) -> Pattern:
@@ -86,9 +86,9 @@ class Scope:
                 starts.append(os.path.join(real_folder, name))
             if end := locate(text, root):
                 ends.append(end)
-        for location, (given, *_) in self._inputs.items():  # a copy stands for its original
-            if given.name and "/" in text.rstrip("/"):
-                original, end = os.path.realpath(given.name), os.path.realpath(text)
+        for location, (named, *_) in self._inputs.items():  # a copy stands for its original
+            if named.name and "/" in text.rstrip("/"):
+                original, end = os.path.realpath(named.name), os.path.realpath(text)
                 if is_within(end, original):
                     ends.append(location + end.removeprefix(original))
 
@@ -96,9 +96,9 @@ class Scope:
             if path.startswith(tuple(starts)) or any(is_within(path, end) for end in ends):
                 return True
             return any(
-                text in _typed(given, place, path)
+                text in _typed(named, place, path)
                 for place in (path, *folders_above(path))
-                for given in self._inputs.get(place, ())
+                for named in self._inputs.get(place, ())
             )
 
         return Pattern(text, matches)
@@ -107,9 +107,9 @@ class Scope:
         """Fill in `trees`, `files` and `leftovers`."""
         mounts = mount_points()
         named_files: dict[str, list[str]] = {}
-        for location, (given, *_) in sorted(self._inputs.items()):  # outer folders come first
-            root = None if given.root is None else Root(os.path.realpath(given.root))
-            if not given.name:
+        for location, (named, *_) in sorted(self._inputs.items()):  # outer folders come first
+            root = None if named.root is None else Root(os.path.realpath(named.root))
+            if not named.name:
                 _refuse_package_cache(location, root)
             if not os.path.isdir(location):
                 if os.path.dirname(location) not in self._entered:
@@ -120,7 +120,7 @@ class Scope:
                 self._add(self._walk_folder(location, root, mounts, reporter))
         for folder, paths in named_files.items():
             self._add(self._list_named_files(folder, paths))
-        self._refuse_idle_excludes()
+        self._refuse_unused_excludes()
         self._protect_behind_excluded_links()
         for path in mounts - self._inputs.keys():
             if os.path.dirname(path) in self._entered and os.path.isfile(path):
@@ -180,7 +180,7 @@ class Scope:
                 self.files[os.path.join(tree.folder, path)] = tree.folder
         self.trees.append(tree._replace(listing=tree.listing._replace(files=files)))
 
-    def _refuse_idle_excludes(self) -> None:
+    def _refuse_unused_excludes(self) -> None:
         """Raise if an exclude matches nothing, for what it was meant to save would be pruned."""
         if not self._filter.excludes:
             return
@@ -205,9 +205,9 @@ class Scope:
                     self._protected.add(end)
 
 
-def _typed(given: Input, location: str, path: str) -> str:
+def _typed(named: Input, location: str, path: str) -> str:
     """Spell `path`, which is at or below the input's real `location`, as the user would."""
-    typed = given.name or given.path
+    typed = named.name or named.path
     if path == location:
         return typed
     return f"{typed.rstrip('/')}/{path.removeprefix(location).lstrip('/')}"

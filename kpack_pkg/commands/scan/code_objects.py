@@ -106,24 +106,24 @@ def decode(region: Region) -> Decoded:
 
 
 def _symbols(image: Image) -> list[tuple[str, int]]:
-    """The name and st_other of each defined symbol that is no section's."""
-    found = {}
+    """List the name and st_other of each defined symbol that is no section's."""
+    symbols = {}
     for table in image.of_type(c.SHT_SYMTAB, c.SHT_DYNSYM):
         names = image.table(image.linked(table))
         for batch in image.symbol_batches(table):
             for name, info, other, number, _, _ in batch:
                 if number > 0 and info & 15 != c.STT_SECTION:
-                    found[string_at(names, name)] = other
-    return list(found.items())
+                    symbols[string_at(names, name)] = other
+    return list(symbols.items())
 
 
 def agreement(label: str | None, payload: str | None) -> str:
     if not (label and payload):
         return "single-source" if label or payload else "unknown"
-    stated, own = parse_target(label), parse_target(payload)
-    if (stated or label) == (own or payload):
+    stated, actual = parse_target(label), parse_target(payload)
+    if (stated or label) == (actual or payload):
         return "consistent"
-    if stated and own:
-        return "conflict" if amdgpu_target.contradicts(stated, own) else "base-only"
+    if stated and actual:
+        return "conflict" if amdgpu_target.contradicts(stated, actual) else "base-only"
     bases = {name.rstrip(string.ascii_lowercase) for name in (label, payload)}
     return "base-only" if label.startswith("sm_") and len(bases) == 1 else "conflict"

@@ -26,7 +26,7 @@ class Forecast(NamedTuple):
 
 
 def loose_files(path: str) -> Iterator[tuple[str, LooseFile]]:
-    """By their names, as a split goes. Many are catalogues, which hold no code to scan."""
+    """Yield the loose files, found by their names as in a split. Many hold no code to scan."""
     rules, names = LooseRules(), [path]
     if os.path.isdir(path):
         names = [os.path.join(path, name) for name in list_tree(path).files]
@@ -56,7 +56,7 @@ def forecast(reports: Sequence[FileReport], loose: Mapping[str, LooseFile]) -> F
             then[processor] += stored
     everything = sum(now.values())
     shed = {
-        name: everything - sum(then[own] for own in own_processors(name, then))
+        name: everything - sum(then[needed] for needed in own_processors(name, then))
         for name in sort_names(now)
     }
     whole = sum(report.size for report in others) + sum(file.size for file in loose.values())

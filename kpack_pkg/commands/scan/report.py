@@ -26,11 +26,11 @@ class ScanOptions(NamedTuple):
     max_objects: int = 1_000_000
     max_kernels: int = 2_000_000
 
-    def selects(self, found: ScannedObject) -> bool:
-        target = found.target or ""
+    def selects(self, scanned: ScannedObject) -> bool:
+        target = scanned.target or ""
         return (
             not self.targets or target in self.targets or target.split(":")[0] in self.targets
-        ) and (not self.objects or any(f"{found.id}.".startswith(f"{i}.") for i in self.objects))
+        ) and (not self.objects or any(f"{scanned.id}.".startswith(f"{i}.") for i in self.objects))
 
 
 @dataclass
@@ -77,31 +77,31 @@ class FileReport:
     limitations: list[str] = field(default_factory=list)
     sample: Sample = field(default_factory=Sample)  # not a key of the JSON
 
-    def mark(self, found: ScannedObject, inspection: str, detail: str) -> None:
-        found.inspection, found.detail = inspection, detail
-        self.limitations.append(f"object {found.id}: {detail}")
+    def mark(self, scanned: ScannedObject, inspection: str, detail: str) -> None:
+        scanned.inspection, scanned.detail = inspection, detail
+        self.limitations.append(f"object {scanned.id}: {detail}")
         if inspection in DAMAGED:
             self.discovery = "partial"
 
     def relabel(self, label: Callable[[str], str]) -> None:
         """Pass each text that can hold a path through `label`."""
         self.path, self.limitations = label(self.path), list(map(label, self.limitations))
-        for found in self.objects:
-            found.detail = found.detail and label(found.detail)
-            if marker := found.marker:
+        for scanned in self.objects:
+            scanned.detail = scanned.detail and label(scanned.detail)
+            if marker := scanned.marker:
                 for key in ("faults", "unreadable_archives"):
                     marker[key] = list(map(label, marker[key]))
                 for row in marker["resolves"]:
                     row["archive"] = label(row["archive"])
 
     @contextmanager
-    def inspecting(self, found: ScannedObject) -> Iterator[None]:
-        """An error in the block marks this object, and goes no further."""
+    def inspecting(self, scanned: ScannedObject) -> Iterator[None]:
+        """Mark this object with any error of the block, and let the scan go on."""
         try:
             yield
         except LimitError as error:
-            self.mark(found, "capacity", str(error))
+            self.mark(scanned, "capacity", str(error))
         except UnsupportedError as error:
-            self.mark(found, "unsupported", str(error))
+            self.mark(scanned, "unsupported", str(error))
         except KpackError as error:
-            self.mark(found, "malformed", str(error))
+            self.mark(scanned, "malformed", str(error))

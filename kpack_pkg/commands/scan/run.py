@@ -14,7 +14,7 @@ from kpack_pkg.fs.tree import list_tree
 
 
 def scan(paths: Sequence[str], options: ScanOptions) -> list[list[FileReport]]:
-    """The reports for each of `paths`. Of a folder, only the files with something to report."""
+    """Return the reports for each of `paths`. A folder has none for files without device code."""
     for path in paths:
         with blame(path):
             os.stat(path)
@@ -36,7 +36,7 @@ def scan(paths: Sequence[str], options: ScanOptions) -> list[list[FileReport]]:
 
 
 def _files(path: str, folders: list[str], system: Loader) -> Iterator[tuple[str, str, Loader]]:
-    """Each file, with the place and the loader from which its marker would be resolved."""
+    """Yield each file, with the place and the loader from which its marker would be resolved."""
     if path not in folders:
         yield path, os.path.realpath(path), system
         return

@@ -75,7 +75,7 @@ class Walker:
         number = self.children[parent]
         self.children[parent] += 1
         identity = str(number) if parent == FILE else f"{parent}.{number}"
-        found = ScannedObject(
+        scanned = ScannedObject(
             id=identity,
             parent=parent,
             kind=kind,
@@ -86,11 +86,11 @@ class Walker:
             compression="none",
             decoded_size=size,
         )
-        self.report.objects.append(found)
-        return found
+        self.report.objects.append(scanned)
+        return scanned
 
     def _contents(self, parent: str, kind: str, region: Region, depth: int) -> None:
-        """`depth` is the number of containers around `region`."""
+        """Add what a container holds. `depth` is the number of containers around `region`."""
         if kind == "elf":
             self._elf(parent, region, depth)
         elif kind == "pe":
@@ -109,11 +109,11 @@ class Walker:
             self.report.limitations.append("it has no section headers, so none were looked into")
         for _, name, header in image.sections:
             if name == MARKER_SECTION and header.file_size:
-                found = self._add(parent, "kpack-marker", header.sh_offset, header.sh_size, name)
-                with self.report.inspecting(found):
-                    found.marker = describe_marker(image, *self.place)
-                    if found.marker["faults"]:
-                        raise FormatError(found.marker["faults"][0])
+                scanned = self._add(parent, "kpack-marker", header.sh_offset, header.sh_size, name)
+                with self.report.inspecting(scanned):
+                    scanned.marker = describe_marker(image, *self.place)
+                    if scanned.marker["faults"]:
+                        raise FormatError(scanned.marker["faults"][0])
             else:
                 self._section(parent, region, name, header.sh_offset, header.file_size, depth)
 
@@ -122,14 +122,14 @@ class Walker:
     ) -> None:
         if not size or not (name in _SECTIONS or name.startswith(_ENTRY_SECTION)):
             return
-        found = self._add(parent, "native-section", offset, size, name)
-        with self.report.inspecting(found):
+        scanned = self._add(parent, "native-section", offset, size, name)
+        with self.report.inspecting(scanned):
             present = region.sub(offset, min(size, max(region.size - offset, 0)), repr(name))
             if name in _SECTIONS:
-                self._sequence(found.id, present, depth)
+                self._sequence(scanned.id, present, depth)
             else:
                 entry = bundle.Entry(name.removeprefix(_ENTRY_SECTION), 0, size)
-                self._entry(found, entry, 0, present, depth)
+                self._entry(scanned, entry, 0, present, depth)
             region.sub(offset, size, repr(name))
 
     def _static_library(self, parent: str, region: Region, depth: int) -> None:
@@ -137,10 +137,10 @@ class Walker:
         for name, member in ar.members(region):
             if identify(member).kind != "elf":
                 continue
-            found = self._add(parent, "member", member.start - region.start, member.size, name)
-            with self.report.inspecting(found):
-                self._elf(found.id, member, depth)
-            if objects[-1] is found and found.inspection == "complete":
+            scanned = self._add(parent, "member", member.start - region.start, member.size, name)
+            with self.report.inspecting(scanned):
+                self._elf(scanned.id, member, depth)
+            if objects[-1] is scanned and scanned.inspection == "complete":
                 objects.pop()  # host code only
 
     def _sequence(self, parent: str, region: Region, depth: int) -> None:
@@ -152,39 +152,39 @@ class Walker:
 
         def read(offset: int, rest: Region) -> int:
             kind = identify(rest).kind
-            found = self._add(parent, kind if kind in readers else "unknown", offset, 0)
-            with self.report.inspecting(found):
+            scanned = self._add(parent, kind if kind in readers else "unknown", offset, 0)
+            with self.report.inspecting(scanned):
                 if kind not in readers:
                     raise FormatError("these bytes belong to no container")
-                readers[kind](found, rest, depth + 1)
-            if not found.size:  # only when sizes fail us do we go by magic
-                found.size = found.decoded_size = _next_container(rest)
-            return found.size
+                readers[kind](scanned, rest, depth + 1)
+            if not scanned.size:  # only when sizes fail us do we go by magic
+                scanned.size = scanned.decoded_size = _next_container(rest)
+            return scanned.size
 
         bundle.walk(region, read)
 
-    def _bundle(self, found: ScannedObject, rest: Region, depth: int) -> None:
+    def _bundle(self, scanned: ScannedObject, rest: Region, depth: int) -> None:
         raw: Region | None = rest
         if envelope := bundle.envelope_of(rest):
-            found.size, found.decoded_size = envelope.size, envelope.raw_size
-            found.compression = envelope.method
+            scanned.size, scanned.decoded_size = envelope.size, envelope.raw_size
+            scanned.compression = envelope.method
             self._require_room(depth, envelope.raw_size)
             self.expanded += envelope.raw_size
             if self.options.kernels or self.expanded <= QUICK_BYTES:
                 raw = envelope.expand(rest)
                 is_plain = raw.peek(len(bundle.MAGIC)) == bundle.MAGIC
                 if not is_plain and identify(raw).kind in CONTAINERS.values():
-                    self._sequence(found.id, raw, depth)
+                    self._sequence(scanned.id, raw, depth)
                     return
             else:
                 raw = None
-                found.inspection, found.detail = "partial", "only --kernels checks its hash"
-        table = bundle.read_table(rest, found.offset, envelope)
+                scanned.inspection, scanned.detail = "partial", "only --kernels checks its hash"
+        table = bundle.read_table(rest, scanned.offset, envelope)
         if not envelope:
-            found.size = found.decoded_size = table.size
+            scanned.size = scanned.decoded_size = table.size
             self._require_room(depth, 0)
         for entry in table.entries:
-            self._entry(found, entry, table.table_size, raw, depth)
+            self._entry(scanned, entry, table.table_size, raw, depth)
 
     def _require_room(self, depth: int, decoded_size: int) -> None:
         if depth > limits.NESTING:
@@ -202,51 +202,51 @@ class Walker:
     ) -> None:
         kind = "amdgpu" if "amdgcn-" in entry.id else "spirv" if entry.is_spirv else "unknown"
         kind = "host" if entry.is_host else kind
-        found = self._add(parent.id, kind, entry.offset, entry.size, entry.id)
-        with self.report.inspecting(found):
+        scanned = self._add(parent.id, kind, entry.offset, entry.size, entry.id)
+        with self.report.inspecting(scanned):
             if not entry.is_host:
                 named = re.search(r"-(gfx.*|sm_\w+|amdgcnspirv)$", entry.id)
-                found.target = str(entry.target or "") or (named[1] if named else None)
+                scanned.target = str(entry.target or "") or (named[1] if named else None)
             bundle.check_entry(entry, table_size, parent.decoded_size)
-            if found.kind == "amdgpu" and is_stub(entry.size):
-                found.kind = "stub"
+            if scanned.kind == "amdgpu" and is_stub(entry.size):
+                scanned.kind = "stub"
             elif entry.size and not entry.is_host:
-                self._payload(found, raw.sub(entry.offset, entry.size) if raw else None, depth)
+                self._payload(scanned, raw.sub(entry.offset, entry.size) if raw else None, depth)
 
-    def _fatbin(self, found: ScannedObject, rest: Region, depth: int) -> None:
+    def _fatbin(self, scanned: ScannedObject, rest: Region, depth: int) -> None:
         extent = cuda.container_extent(rest)
         container = rest.sub(0, min(extent.stop, rest.size))
         if extent.stop <= rest.size:
-            found.size = found.decoded_size = extent.stop
+            scanned.size = scanned.decoded_size = extent.stop
         self._require_room(depth, 0)
         at = extent.start
         while at < extent.stop:
             entry = cuda.read_entry(container, at)
             kind = entry.kind or "unknown"
-            child = self._add(found.id, kind, entry.offset, entry.size, None, entry.target)
+            child = self._add(scanned.id, kind, entry.offset, entry.size, None, entry.target)
             child.compression, child.decoded_size = entry.compression, entry.raw_size
             self._leaf(child, partial(entry.raw, container, limits.IN_MEMORY_BYTES))
             at = entry.end
 
-    def _offload_binary(self, found: ScannedObject, rest: Region, depth: int) -> None:
-        found.size = found.decoded_size = llvm_offload.binary_size(rest)
+    def _offload_binary(self, scanned: ScannedObject, rest: Region, depth: int) -> None:
+        scanned.size = scanned.decoded_size = llvm_offload.binary_size(rest)
         self._require_room(depth, 0)
-        binary = rest.sub(0, found.size)
+        binary = rest.sub(0, scanned.size)
         triple, arch, offset, size = llvm_offload.read_image(binary)
-        child = self._add(found.id, "unknown", offset, size, triple, arch or None)
+        child = self._add(scanned.id, "unknown", offset, size, triple, arch or None)
         with self.report.inspecting(child):
             self._payload(child, binary.sub(offset, size, "the image"), depth)
 
-    def _archive(self, found: ScannedObject, region: Region) -> None:
+    def _archive(self, scanned: ScannedObject, region: Region) -> None:
         def load(row: Row) -> Region:
             return collect(archive.stream(region, row), limits.IN_MEMORY_BYTES)
 
-        with self.report.inspecting(found):
+        with self.report.inspecting(scanned):
             archive = Archive(region)
-            found.name = archive.group_name
+            scanned.name = archive.group_name
             archive.blobs(region)
             for row in archive.rows():
-                child = self._add(found.id, "amdgpu", 0, 0, row.key, row.target)
+                child = self._add(scanned.id, "amdgpu", 0, 0, row.key, row.target)
                 child.compression, child.decoded_size = archive.compression, row.size
                 with self.report.inspecting(child):
                     blob = archive.blob(region, row.ordinal)
@@ -256,38 +256,38 @@ class Walker:
                     else:
                         self._leaf(child, partial(load, row))
 
-    def _payload(self, found: ScannedObject, region: Region | None, depth: int) -> None:
-        """`region` is None inside a compressed bundle that was not expanded."""
+    def _payload(self, scanned: ScannedObject, region: Region | None, depth: int) -> None:
+        """Add the content of an entry. `region` is None in a bundle that was not expanded."""
         if region is None:
-            found.inspection = "not-selected"
+            scanned.inspection = "not-selected"
             return
         kind, own_target = identify(region)
         if kind in CONTAINERS.values():
-            found.kind = "nested"
+            scanned.kind = "nested"
             # Entries that share their bytes would multiply the work at each level.
-            taken = self.nested.setdefault(found.parent, [])
-            at = bisect(taken, (found.offset, 0))
-            end = found.offset + found.size
+            taken = self.nested.setdefault(scanned.parent, [])
+            at = bisect(taken, (scanned.offset, 0))
+            end = scanned.offset + scanned.size
             if any(
-                start < end and found.offset < stop
+                start < end and scanned.offset < stop
                 for start, stop in taken[max(at - 1, 0) : at + 1]
             ):
                 raise UnsupportedError("it is a container that shares bytes with an earlier one")
-            taken.insert(at, (found.offset, end))
-            self._sequence(found.id, region, depth)
+            taken.insert(at, (scanned.offset, end))
+            self._sequence(scanned.id, region, depth)
             return
-        label = found.target
-        found.target = label or own_target
+        label = scanned.target
+        scanned.target = label or own_target
         if kind in (*DECODED, *NAMED_ONLY):
-            found.kind = kind
+            scanned.kind = kind
         if kind == "amdgpu":
-            self._measure(found, region)
-        self._leaf(found, lambda: region, labelled=label is not None)
+            self._measure(scanned, region)
+        self._leaf(scanned, lambda: region, labelled=label is not None)
 
-    def _measure(self, found: ScannedObject, region: Region) -> None:
+    def _measure(self, scanned: ScannedObject, region: Region) -> None:
         with suppress(KpackError):  # --kernels says what is wrong with it
             image = Image.parse(region)
-            found.debug_size = min(debug_size(image), region.size)
+            scanned.debug_size = min(debug_size(image), region.size)
             sample = self.report.sample
             if self.options.samples and self.report.format == "elf" and sample.raw < _SAMPLE_BYTES:
                 end = min(loaded_end(image), region.size)
@@ -302,34 +302,34 @@ class Walker:
                 )
 
     def _leaf(
-        self, found: ScannedObject, load: Callable[[], Region], labelled: bool = True
+        self, scanned: ScannedObject, load: Callable[[], Region], labelled: bool = True
     ) -> None:
         report, options = self.report, self.options
-        selected = options.kernels and options.selects(found)
-        found.inspection = "unsupported" if found.kind in NAMED_ONLY else "not-selected"
+        selected = options.kernels and options.selects(scanned)
+        scanned.inspection = "unsupported" if scanned.kind in NAMED_ONLY else "not-selected"
         if not selected:
             return
-        with report.inspecting(found):
-            self._require_room(0, found.decoded_size)
+        with report.inspecting(scanned):
+            self._require_room(0, scanned.decoded_size)
             region = load()
-            if found.kind == "amdgpu" and found.debug_size is None:
-                self._measure(found, region)
-            found.sha256 = sha256(region.chunks()).hex()
-            label = found.target if labelled else None
-            found.target_agreement = code_objects.agreement(label, None)
-            if found.kind not in DECODED:
-                raise UnsupportedError(f"{found.kind} content is named, and not decoded")
-            kernels, found.payload_target, shortfall = code_objects.decode(region)
-            found.target = label or found.payload_target
-            found.target_agreement = code_objects.agreement(label, found.payload_target)
+            if scanned.kind == "amdgpu" and scanned.debug_size is None:
+                self._measure(scanned, region)
+            scanned.sha256 = sha256(region.chunks()).hex()
+            label = scanned.target if labelled else None
+            scanned.target_agreement = code_objects.agreement(label, None)
+            if scanned.kind not in DECODED:
+                raise UnsupportedError(f"{scanned.kind} content is named, and not decoded")
+            kernels, scanned.payload_target, shortfall = code_objects.decode(region)
+            scanned.target = label or scanned.payload_target
+            scanned.target_agreement = code_objects.agreement(label, scanned.payload_target)
             if len(report.kernels) + len(kernels) > options.max_kernels:
                 raise LimitError("its kernels do not fit in the report; raise --max-kernels")
             for kernel in kernels:
-                kernel["object_id"] = found.id
+                kernel["object_id"] = scanned.id
             report.kernels += kernels
-            found.inspection = "complete"
+            scanned.inspection = "complete"
             if shortfall:
-                report.mark(found, "partial", shortfall)
+                report.mark(scanned, "partial", shortfall)
 
 
 def _next_container(region: Region) -> int:

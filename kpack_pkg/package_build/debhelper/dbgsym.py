@@ -16,7 +16,7 @@ SUFFIX = "-dbgsym"
 
 
 def device_debug(setting: str | None, build_options: Collection[str]) -> str:
-    """As with dh_strip, whoever runs the build has the last word."""
+    """Combine the setting with DEB_BUILD_OPTIONS, which has the last word, as with dh_strip."""
     if "nostrip" in build_options:
         return "keep"
     if setting in (None, "split") and {"noautodbgsym", "noddebs"} & {*build_options}:
@@ -25,7 +25,7 @@ def device_debug(setting: str | None, build_options: Collection[str]) -> str:
 
 
 def fields(device: Stanza) -> dict[str, str]:
-    """The control fields of the debug package for this built device package."""
+    """Return the control fields of the debug package for this built device package."""
     name, version = device.get("Package"), device.get("Version")
     component = device.get("Section").rpartition("/")[0]
     return {
@@ -49,7 +49,7 @@ def link_docs(root: str, package: str) -> None:
 
 
 def hand_to_debhelper(record: Record, package: str) -> None:
-    """dh_gencontrol and dh_builddeb make a declared package's debug package from a certain folder.
+    """Put a declared package's debug archives where dh_gencontrol and dh_builddeb look.
 
     Unlike our own, that folder outlives dh_prep, so an earlier build's archives may be there.
     """

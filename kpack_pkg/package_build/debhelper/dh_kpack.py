@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from kpack_pkg.base.errors import Cures, KpackError, UsageError, blame
@@ -37,16 +37,16 @@ _CURES = Cures(
     option="dh_kpack --{}={}",
 )
 
-Own = Mapping[str, Stanza]  # a host's device stanzas, by suffix
+DeviceStanzas = Mapping[str, Stanza]  # a host's device stanzas, by suffix
 
 
 def split_packages(
     build: Build, settings: Mapping[str, Settings], dry_run: bool, reporter: Reporter
 ) -> dict[str, Outcome]:
-    """`settings` has each package's own."""
+    """Plan and check every host, and then change them all in one transaction."""
     _refuse_orphans(build)
     declared = stanzas.declared(build.control)
-    generated = _generated(build)
+    generated = _device_package_names(build)
     selected = [
         name
         for name, tree in build.trees.items()
@@ -61,17 +61,17 @@ def split_packages(
         for name in selected:
             if not dry_run and (earlier := workspace.load_record(name)):
                 workspace.bring_all_back(earlier)  # a second run must see what the first put aside
-            own, log = declared.get(name, {}), WarningLog(reporter, f"{name}: ")
-            is_undeclared = bool(declared) and not own
+            device_stanzas, log = declared.get(name, {}), WarningLog(reporter, f"{name}: ")
+            is_undeclared = bool(declared) and not device_stanzas
             if is_off or _stays_fat(build, settings[name], name, is_undeclared, reporter):
-                hosts.append(_plan_fat_host(build, settings[name], name, own, is_off))
+                hosts.append(_plan_fat_host(build, settings[name], name, device_stanzas, is_off))
                 continue
             with blame(name):
-                request = _request(build, settings[name], name, own)
+                request = _request(build, settings[name], name, device_stanzas)
                 plan = plan_host(request, log, names.DEBIAN_BRIDGE)
-            hosts.append(_approve(build, own, plan))
+            hosts.append(_approve(build, device_stanzas, plan))
         jobs = [host.job for host in hosts if host.job]
-        _warn_of_idle_patterns(jobs, reporter)
+        _warn_of_unused_patterns(jobs, reporter)
         for message in unclaimed_file_warnings([job.plan.survey for job in jobs]):
             reporter.warn(message)
         if not dry_run:
@@ -83,9 +83,10 @@ def split_packages(
 
 
 def _refuse_orphans(build: Build) -> None:
-    for host, own in stanzas.orphans(build.control).items():
+    if orphans := stanzas.orphans(build.control):
+        host, (stanza, *_) = next(iter(orphans.items()))
         raise KpackError(
-            f"{CONTROL} declares {own[0].get('Package')}, but no longer its host {host}, so it "
+            f"{CONTROL} declares {stanza.get('Package')}, but no longer its host {host}, so it "
             f"would ship empty; run: kpack-pkg control --package {host} --remove"
         )
 
@@ -99,16 +100,16 @@ def _disabled(build: Build) -> bool:
     return not switches.isdisjoint([*_words("DEB_BUILD_OPTIONS"), *_words("DEB_BUILD_PROFILES")])
 
 
-def _request(build: Build, settings: Settings, host: str, own: Own) -> Request:
+def _request(build: Build, settings: Settings, host: str, device_stanzas: DeviceStanzas) -> Request:
     tree = build.trees[host]
     try:
         groups = merge_groups(
-            [*stanzas.groups_of(own).items(), *parse_groups(settings.group).items()]
+            [*stanzas.groups_of(device_stanzas).items(), *parse_groups(settings.group).items()]
         )
     except UsageError as error:
         raise KpackError(f"{error}; make {CONTROL} and the settings agree") from None
-    built = [suffix for suffix in own if names.package(host, suffix) in build.buildable]
-    others = set(build.buildable) - {host} - _generated(build)
+    built = [suffix for suffix in device_stanzas if names.package(host, suffix) in build.buildable]
+    others = set(build.buildable) - {host} - _device_package_names(build)
     device_debug = dbgsym.device_debug(settings.device_debug, _words("DEB_BUILD_OPTIONS"))
     return Request(
         tree,
@@ -117,26 +118,28 @@ def _request(build: Build, settings: Settings, host: str, own: Own) -> Request:
         debug_trees=workspace.debug_trees(host),
         version=build.version,
         libdir=f"usr/lib/{build.multiarch}",
-        device_prefix=workspace.device_prefix(host, bool(own)),
-        device_suffixes=list(own) or None,
+        device_prefix=workspace.device_prefix(host, bool(device_stanzas)),
+        device_suffixes=list(device_stanzas) or None,
         files=FileFilter(pieces(settings.exclude, os.path.join(tree, ""))),
-        grouping=Grouping(groups, built if own and settings.undeclared == "all" else None),
+        grouping=Grouping(
+            groups, built if device_stanzas and settings.undeclared == "all" else None
+        ),
         moves_host_binaries=build.in_sequence,  # else nothing would strip them first
         other_trees=sorted(filter(os.path.isdir, map(build.tree, others))),
         cures=_CURES,
     )
 
 
-def _generated(build: Build) -> set[str]:
-    """The names of the declared device packages."""
+def _device_package_names(build: Build) -> set[str]:
+    """Name the declared device packages."""
     owned = stanzas.declared(build.control).values()
-    return {stanza.get("Package") for own in owned for stanza in own.values()}
+    return {stanza.get("Package") for device_stanzas in owned for stanza in device_stanzas.values()}
 
 
 def _stays_fat(
     build: Build, settings: Settings, host: str, is_undeclared: bool, reporter: Reporter
 ) -> bool:
-    """Whether this package is not ours to split. If it has device code, say why not."""
+    """Say whether this package is not ours to split. If it has device code, note why not."""
     is_udeb = stanzas.is_udeb(build.control.packages[host])
     if not (is_udeb or is_undeclared):
         return False
@@ -159,17 +162,17 @@ def _stays_fat(
 
 
 def _plan_fat_host(
-    build: Build, settings: Settings, host: str, own: Own, is_nokpack: bool
+    build: Build, settings: Settings, host: str, device_stanzas: DeviceStanzas, is_nokpack: bool
 ) -> PlannedHost:
     """Plan a package that stays fat. An earlier version may have given its loose files away."""
     tree = build.trees[host]
     facts = debian.DebianHost(
         loose_processors=debian.processors_of_files(_paths_in(tree), any_name=is_nokpack),
-        groups={**parse_groups(settings.group), **stanzas.groups_of(own)},
+        groups={**parse_groups(settings.group), **stanzas.groups_of(device_stanzas)},
     )
     is_udeb = stanzas.is_udeb(build.control.packages[host])
     relations = {} if is_udeb else debian.render(PackageSet(host), facts)
-    unwanted = [names.package(host, suffix) for suffix in own]
+    unwanted = [names.package(host, suffix) for suffix in device_stanzas]
     return PlannedHost(Record(PackageSet(host), tree, True, relations=relations, left_out=unwanted))
 
 
@@ -180,12 +183,12 @@ def _paths_in(tree: str) -> list[str]:
     return [*listing.files, *listing.symlinks]
 
 
-def _approve(build: Build, own: Own, plan: HostPlan) -> PlannedHost:
+def _approve(build: Build, device_stanzas: DeviceStanzas, plan: HostPlan) -> PlannedHost:
     job, packages = plan.job, plan.packages
     host = packages.host
     left_out = []
-    if own:
-        left_out = _check_declared(build, packages, own, job)
+    if device_stanzas:
+        left_out = _check_declared(build, packages, device_stanzas, job)
     elif taken := set(map(packages.name, packages.suffixes)) & build.control.packages.keys():
         raise KpackError(f"{CONTROL} has a package {min(taken)} of its own; rename the group")
     moving = set(packages.loose)
@@ -196,14 +199,22 @@ def _approve(build: Build, own: Own, plan: HostPlan) -> PlannedHost:
     )
     rendered = debian.render(packages, facts)
     _check_substvars(build, rendered, job)
-    record = Record(packages, build.trees[host], bool(own), relations=rendered, left_out=left_out)
+    record = Record(
+        packages, build.trees[host], bool(device_stanzas), relations=rendered, left_out=left_out
+    )
     return PlannedHost(record, job, plan.bridge_library)
 
 
-def _check_declared(build: Build, packages: PackageSet, own: Own, job: Job) -> list[str]:
+def _check_declared(
+    build: Build, packages: PackageSet, device_stanzas: DeviceStanzas, job: Job
+) -> list[str]:
     """Raise unless packages and code match. Return the packages that are to be left out."""
     host, groups = packages.host, job.request.grouping.groups
-    built = [suffix for suffix in own if packages.name(suffix) in build.buildable]
+    built = [suffix for suffix in device_stanzas if packages.name(suffix) in build.buildable]
+
+    def to_add(processors: Iterable[str]) -> str:
+        wanted = [*stanzas.processors_of(device_stanzas), *processors]
+        return f"run: {stanzas.declare_command(host, wanted, groups)}"
 
     def to_drop(_: str) -> str:
         command = stanzas.declare_command(host, packages.processors, groups)
@@ -215,12 +226,10 @@ def _check_declared(build: Build, packages: PackageSet, own: Own, job: Job) -> l
         return job.request.settings.skip_empty or passed_over  # with -N
 
     declared = Declared(
-        where=f"{CONTROL}, for this build," if len(built) < len(own) else CONTROL,
+        where=f"{CONTROL}, for this build," if len(built) < len(device_stanzas) else CONTROL,
         suffixes=built,
         processors=None,
-        to_add=lambda found: (
-            f"run: {stanzas.declare_command(host, [*stanzas.processors_of(own), *found], groups)}"
-        ),
+        to_add=to_add,
         to_drop=to_drop,
     )
     empty = list(map(packages.name, check_declared(packages, declared, may_be_empty)))
@@ -246,13 +255,14 @@ def _check_substvars(build: Build, rendered: Mapping[str, Relations], job: Job) 
                 job.log.warn(f"{name} lacks the {key} that lets loose files move to it; {cure}")
 
 
-def _warn_of_idle_patterns(jobs: list[Job], reporter: Reporter) -> None:
-    remarks = [job.plan.survey.remarks for job in jobs]
-    used = {pattern for item in remarks for pattern in item.used}
-    always = os.environ.get("DH_ALWAYS_EXCLUDE", "").split(":")
-    idle = {pattern: text for item in remarks for pattern, text in item.idle.items()}
-    for (kind, item), text in idle.items():
-        if (kind, item) not in used and item not in always:
+def _warn_of_unused_patterns(jobs: list[Job], reporter: Reporter) -> None:
+    """Warn of the patterns that no package had a use for."""
+    reports = [job.plan.survey.patterns for job in jobs]
+    used = {pattern for report in reports for pattern in report.used}
+    warnings = {pattern: text for report in reports for pattern, text in report.unused.items()}
+    always_excluded = os.environ.get("DH_ALWAYS_EXCLUDE", "").split(":")
+    for (kind, pattern), text in warnings.items():
+        if (kind, pattern) not in used and pattern not in always_excluded:
             reporter.warn(text)
 
 

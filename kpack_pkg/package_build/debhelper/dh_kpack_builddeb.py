@@ -32,50 +32,58 @@ _FILES = "debian/files"
 
 
 def listed_files() -> list[tuple[str, str, str]]:
-    """Each line of debian/files, with its package and its file name."""
+    """List each line of debian/files, with its package and its file name."""
     lines = open_region(_FILES).read().decode().splitlines() if os.path.exists(_FILES) else []
     return [(line, line.partition("_")[0], line.partition(" ")[0]) for line in lines]
 
 
 def discard_unwanted(build: Build, reporter: Reporter) -> None:
     """Take back what must not ship. dh cannot drop a package halfway, so it was built, empty."""
-    records = workspace.load_records(build.trees)
-    empty = [name for record in records for name in record.left_out]
-    for host, own in stanzas.declared(build.control).items():
-        if host not in build.trees and workspace.load_record(host) is None:
-            empty += (stanza.get("Package") for stanza in own.values())
-    unwanted = {
-        name: "holds no code"
-        for name in empty
-        if name in build.trees and not docs.has_own_files(build.trees[name], name)
-    }
-    others = workspace.load_records(build.control.packages)
-    current = {
-        record.packages.name(suffix) for record in others for suffix in record.packages.suffixes
-    }
-    with_debug = {
-        record.packages.name(suffix)
-        for record in others
-        for suffix, device in record.packages.devices.items()
-        if device.debug_archives
-    }
-    for _, name, file in listed_files():
-        path = os.path.join(build.destdir, file)
-        if name not in (*build.control.packages, *current) and _is_undeclared(path):
-            unwanted[name] = "an earlier build made"
-    for name in {*current, *unwanted} - with_debug:
-        if not os.path.isdir(workspace.dbgsym_root(name)):  # else it is the work of dh_strip
-            unwanted[name + dbgsym.SUFFIX] = "an earlier build made"
-    kept = []
-    for line, name, file in listed_files():
-        if name not in unwanted:
-            kept.append(f"{line}\n")
-            continue
-        reporter.note(f"discarding {name}, which {unwanted[name]}")
-        with suppress(FileNotFoundError):
-            os.unlink(os.path.join(build.destdir, file))
-    if len(kept) < len(listed_files()):
+    empty = _empty_packages(build)
+    reasons = dict.fromkeys(_leftover_packages(build, empty), "an earlier build made")
+    reasons.update(dict.fromkeys(empty, "holds no code"))
+    lines = listed_files()
+    for _, name, file in lines:
+        if name in reasons:
+            reporter.note(f"discarding {name}, which {reasons[name]}")
+            with suppress(FileNotFoundError):
+                os.unlink(os.path.join(build.destdir, file))
+    kept = [f"{line}\n" for line, name, _ in lines if name not in reasons]
+    if len(kept) < len(lines):
         write_text(_FILES, "".join(kept))
+
+
+def _empty_packages(build: Build) -> list[str]:
+    """Name the declared device packages that got no code, and no file from the packager."""
+    without_code: list[str] = []
+    for record in workspace.load_records(build.trees):
+        without_code += record.left_out
+    for host, device_stanzas in stanzas.declared(build.control).items():
+        if host not in build.trees and workspace.load_record(host) is None:
+            without_code += (stanza.get("Package") for stanza in device_stanzas.values())
+    built = [name for name in without_code if name in build.trees]
+    return [name for name in built if not docs.has_own_files(build.trees[name], name)]
+
+
+def _leftover_packages(build: Build, empty: Sequence[str]) -> list[str]:
+    """Name the packages of ours that debian/files may still list from an earlier build."""
+    current: set[str] = set()
+    with_debug: set[str] = set()
+    for record in workspace.load_records(build.control.packages):
+        current.update(map(record.packages.name, record.packages.suffixes))
+        for suffix, device in record.packages.devices.items():
+            if device.debug_archives:
+                with_debug.add(record.packages.name(suffix))
+
+    leftovers = []
+    for _, name, file in listed_files():
+        is_built_now = name in build.control.packages or name in current
+        if not is_built_now and _is_undeclared(os.path.join(build.destdir, file)):
+            leftovers.append(name)
+    for name in {*current, *empty, *leftovers} - with_debug:
+        if not os.path.isdir(workspace.dbgsym_root(name)):  # else it is the work of dh_strip
+            leftovers.append(name + dbgsym.SUFFIX)
+    return leftovers
 
 
 def _is_undeclared(path: str) -> bool:
@@ -93,7 +101,7 @@ def build_packages(
     """
     commands = []
     for record in workspace.load_records(build.trees):
-        for root, target in _prepared(build, record):
+        for root, target in _prepare_trees(build, record):
             model = _built_file(build, record.host)
             options = packager_options or compression.dpkg_deb_options(record.packages, root, model)
             commands.append(["dpkg-deb", "--root-owner-group", *options, "--build", root, target])
@@ -101,7 +109,7 @@ def build_packages(
         reporter.note(said.strip().removeprefix("dpkg-deb: "))
 
 
-def _prepared(build: Build, record: Record) -> Iterator[tuple[str, str]]:
+def _prepare_trees(build: Build, record: Record) -> Iterator[tuple[str, str]]:
     """Complete each tree that we must pack, and yield it with the place for its package."""
     for suffix in record.packages.suffixes:
         if not record.declared:
@@ -136,9 +144,9 @@ def _assemble_debug(build: Build, record: Record, suffix: str) -> tuple[str, str
     fields = dbgsym.fields(device)
     if build.dbgsym_type != "deb":
         fields["Package-Type"] = build.dbgsym_type
-    own = (f"-D{key}={value}" if value else f"-U{key}" for key, value in fields.items())
+    overrides = (f"-D{key}={value}" if value else f"-U{key}" for key, value in fields.items())
     unused = (f"-U{key}" for key in (*stanzas.DEVICE_FIELDS, "Homepage") if key not in fields)
-    _generate_control(record, name, root, [*own, *unused])
+    _generate_control(record, name, root, [*overrides, *unused])
     file = next(file for _, package, file in listed_files() if package == fields["Package"])
     return root, os.path.join(build.destdir, file)
 

@@ -26,7 +26,7 @@ def require_split(build: Build) -> None:
 def restore(build: Build) -> None:
     for record in workspace.load_records(build.trees):
         workspace.bring_all_back(record)
-        for path, suffix in record.late.items():
+        for path, suffix in record.moved_after_strip.items():
             if os.path.lexists(os.path.join(record.tree, path)):
                 hide_from_strip.move_files(record.tree, workspace.root_of(record, suffix), [path])
         with suppress(FileNotFoundError):

@@ -38,12 +38,17 @@ def install(build: Build, package: str, target: str) -> None:
 
 
 def has_own_files(root: str, package: str) -> bool:
-    """Whether the packager gave it more than debhelper gives every package."""
-    listing, own = list_tree(root), f"{FOLDER}/{package}"
-    usual = (f"{own}/changelog", f"{own}/copyright", f"{own}/NEWS.Debian", "usr/share/bug/")
+    """Say whether the packager gave it more than debhelper gives every package."""
+    listing, folder = list_tree(root), f"{FOLDER}/{package}"
+    usual = (
+        f"{folder}/changelog",
+        f"{folder}/copyright",
+        f"{folder}/NEWS.Debian",
+        "usr/share/bug/",
+    )
     usual_control = ("DEBIAN/control", "DEBIAN/md5sums")
     return any(
-        not path.startswith(usual) and path not in (own, *usual_control)
+        not path.startswith(usual) and path not in (folder, *usual_control)
         for path in (*listing.files, *listing.symlinks)
         if path != f"usr/share/lintian/overrides/{package}"
     )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from kpack_pkg.base.errors import KpackError
 from kpack_pkg.base.reporter import Reporter
 from kpack_pkg.install_check.check import check_set
-from kpack_pkg.package_build.compare_with_record import Built
+from kpack_pkg.package_build.compare_with_record import BuiltPackages
 from kpack_pkg.package_build.debhelper import dbgsym, workspace
 from kpack_pkg.package_build.debhelper.dh_kpack_builddeb import listed_files
 from kpack_pkg.package_build.debhelper.dh_kpack_gencontrol import built_control
@@ -28,7 +28,7 @@ _CURES = {
 
 
 def check_build(build: Build, reporter: Reporter) -> None:
-    """dh_builddeb has just packed each tree as it is, so we read those, and unpack nothing."""
+    """Check the packages. dh_builddeb has just packed each tree as it is, so we read those."""
     records = workspace.load_records(build.control.packages)
     trees = _trees(build, records)
     listed = {name for _, name, _ in listed_files()}
@@ -42,7 +42,7 @@ def check_build(build: Build, reporter: Reporter) -> None:
 
 
 def _trees(build: Build, records: list[Record]) -> dict[str, str]:
-    """Of each package that this build may have made."""
+    """Return the tree of each package that this build may have made."""
     trees = {name: build.tree(name) for name in build.control.packages}
     trees.update((name + dbgsym.SUFFIX, workspace.dbgsym_root(name)) for name in list(trees))
     for record in records:
@@ -58,8 +58,8 @@ def _trees(build: Build, records: list[Record]) -> dict[str, str]:
 def _faults(
     packages: list[Package], records: list[Record], controls: dict[str, Stanza], reporter: Reporter
 ) -> Iterator[str]:
-    """First those that only a build can see, as it also knows their cure."""
-    built = Built(packages, _CURES)
+    """Yield the faults. Those that only a build can see come first, as it knows their cure."""
+    built = BuiltPackages(packages, _CURES)
     for record in records:
         waiting = (workspace.aside_of(record, s) for s in (HOST, *record.packages.devices))
         if any(map(os.path.isdir, waiting)):

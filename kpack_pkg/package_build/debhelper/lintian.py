@@ -14,7 +14,7 @@ _CODE_OBJECT_TAGS = (
 )
 
 
-def excuse_code_objects(transaction: Transaction, root: str, package: str) -> None:
+def override_code_object_tags(transaction: Transaction, root: str, package: str) -> None:
     path = f"{root}/usr/share/lintian/overrides/{package}"
     text = Path(path).read_text("utf-8", "surrogateescape") if os.path.exists(path) else ""
     lines = [f"{package}: {tag}\n" for tag in _CODE_OBJECT_TAGS if tag not in text]

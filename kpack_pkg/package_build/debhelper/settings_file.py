@@ -39,9 +39,9 @@ def expanded(settings: Settings, multiarch: str) -> Settings:
 
 
 def with_words(settings: Settings, words: Iterable[tuple[str, str]], spelling: str) -> Settings:
-    """Do as `Settings.given` does, and also check that a relation is in Debian's syntax."""
+    """Do as `Settings.with_values` does, and also check that a relation is in Debian's syntax."""
     checked = ((n, _relation(text) if n == "runtime_depends" else text) for n, text in words)
-    return settings.given(checked, spelling)
+    return settings.with_values(checked, spelling)
 
 
 def _relation(text: str) -> str:
@@ -101,10 +101,10 @@ def _values(key: str, lines: list[str]) -> Iterator[str]:
             raise FormatError(f"{option_name(key)} has no value")
         yield value
     elif _ROWS[key].has_paths:
-        for item in split_list(" ".join(lines)):
-            if item in ("-", "."):  # as in YAML or a description; either would match any path
-                raise FormatError(f"'{item}' is not an item; write each on a line of its own, bare")
-            yield item
+        for word in split_list(" ".join(lines)):
+            if word in ("-", "."):  # as in YAML or a description; either would match any path
+                raise FormatError(f"'{word}' is not an item; write each on a line of its own, bare")
+            yield word
     else:  # a list of names, whose own parser needs to see the separators
         yield "\n".join(lines).strip().rstrip(",; ")
 

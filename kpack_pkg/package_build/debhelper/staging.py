@@ -44,7 +44,7 @@ def stage_host(transaction: Transaction, host: PlannedHost, build: Build) -> Non
 
 
 def _stage_job(transaction: Transaction, record: Record, job: Job, in_sequence: bool) -> Record:
-    redirects, late = {}, {}
+    redirects, moved_after_strip = {}, {}
     for suffix, device in record.packages.devices.items():
         root, waiting = workspace.root_of(record, suffix), workspace.aside_of(record, suffix)
         is_stripped = record.declared and in_sequence
@@ -52,7 +52,7 @@ def _stage_job(transaction: Transaction, record: Record, job: Job, in_sequence: 
         for path, kind in kinds.items():
             if kind == "host":  # dh_strip and dh_shlibdeps see to it while it is in the host
                 if path in job.plan.loose:
-                    redirects[path], late[path] = job.request.tree, suffix
+                    redirects[path], moved_after_strip[path] = job.request.tree, suffix
                 continue
             waits = kind == "device" and is_stripped
             if waits and path in job.plan.loose:
@@ -61,7 +61,7 @@ def _stage_job(transaction: Transaction, record: Record, job: Job, in_sequence: 
                 hide_from_strip.put_aside(transaction, root, [path], waiting)
             transaction.chmod(os.path.join(waiting if waits else root, path), 0o644)
         if "device" in kinds.values():
-            lintian.excuse_code_objects(transaction, root, record.packages.name(suffix))
+            lintian.override_code_object_tags(transaction, root, record.packages.name(suffix))
             if record.declared and not in_sequence:
                 job.log.warn(
                     "without `dh --with kpack`, nothing keeps dh_strip from damaging the loose "
@@ -73,7 +73,7 @@ def _stage_job(transaction: Transaction, record: Record, job: Job, in_sequence: 
             transaction.remove(built)
     removed = gain.removed_bytes(job, workspace.load_record(record.host))
     job.stage(transaction, redirects)
-    return record._replace(late=late, removed_bytes=removed)
+    return record._replace(moved_after_strip=moved_after_strip, removed_bytes=removed)
 
 
 def _offer_bridge(transaction: Transaction, host: str, library: str) -> None:

@@ -23,38 +23,38 @@ Groups = Mapping[str, tuple[str, ...]]
 
 
 def declared(control: Control) -> dict[str, dict[str, Stanza]]:
-    """host -> suffix -> stanza, for the hosts that have device stanzas."""
+    """Return the device stanzas of each host that has any, by their suffixes."""
     packages = control.packages
-    found: dict[str, dict[str, Stanza]] = {}
+    by_host: dict[str, dict[str, Stanza]] = {}
     for name, stanza in packages.items():
         owner = stanza.get(OWNER_FIELD)
         is_marked = owner in packages and name.startswith(f"{owner}-")
         parts = (owner, name.removeprefix(f"{owner}-")) if is_marked else names.split_package(name)
         if parts and parts[0] in packages:
-            found.setdefault(parts[0], {})[parts[1]] = stanza
-    return found
+            by_host.setdefault(parts[0], {})[parts[1]] = stanza
+    return by_host
 
 
 def orphans(control: Control) -> dict[str, list[Stanza]]:
-    """host -> the stanzas that we wrote for it, where that host has since gone."""
+    """Return the stanzas that we wrote for each host that has since gone."""
     packages = control.packages
-    used = [stanza for own in declared(control).values() for stanza in own.values()]
-    found: dict[str, list[Stanza]] = {}
+    used = [stanza for by_suffix in declared(control).values() for stanza in by_suffix.values()]
+    by_host: dict[str, list[Stanza]] = {}
     for stanza in packages.values():
         owner = stanza.get(OWNER_FIELD)
         if owner and owner not in packages and stanza not in used:
-            found.setdefault(owner, []).append(stanza)
-    return found
+            by_host.setdefault(owner, []).append(stanza)
+    return by_host
 
 
-def groups_of(own: Mapping[str, Stanza]) -> Groups:
-    listed = {suffix: stanza.get(MEMBERS_FIELD) for suffix, stanza in own.items()}
+def groups_of(stanzas: Mapping[str, Stanza]) -> Groups:
+    listed = {suffix: stanza.get(MEMBERS_FIELD) for suffix, stanza in stanzas.items()}
     return merge_groups((name, parse_processors(text)) for name, text in listed.items() if text)
 
 
-def processors_of(own: Mapping[str, Stanza]) -> tuple[str, ...]:
-    members = (member for group in groups_of(own).values() for member in group)
-    return sort_names([*filter(is_real_processor, own), *members])
+def processors_of(stanzas: Mapping[str, Stanza]) -> tuple[str, ...]:
+    members = (member for group in groups_of(stanzas).values() for member in group)
+    return sort_names([*filter(is_real_processor, stanzas), *members])
 
 
 def declare_command(host: str, processors: Iterable[str], groups: Groups) -> str:
@@ -142,21 +142,21 @@ def _build_depends(control: Control) -> str:
 
 
 def _architectures(control: Control, host: Stanza) -> str:
-    """Where the source does not depend on us, nothing else can keep these packages out."""
-    own, match = host.get("Architecture").split(), _RESTRICTED.search(_build_depends(control))
+    """Return the host's architectures, less those on which the source does not depend on us."""
+    of_host, match = host.get("Architecture").split(), _RESTRICTED.search(_build_depends(control))
     if match is None:
-        return " ".join(own)
+        return " ".join(of_host)
     listed = match[1].split()
-    has_wildcard = any("any" in name.split("-") for name in own)
+    has_wildcard = any("any" in name.split("-") for name in of_host)
     if not any(name.startswith("!") for name in listed):
-        both = listed if has_wildcard else [name for name in own if _is_among(name, listed)]
+        both = listed if has_wildcard else [name for name in of_host if _is_among(name, listed)]
     elif has_wildcard:
         raise KpackError(
             "a package's Architecture cannot say 'all but', as the build dependency on kpack "
             "does; list the architectures that have HIP there"
         )
     else:
-        both = [name for name in own if not _is_among(name, [n[1:] for n in listed])]
+        both = [name for name in of_host if not _is_among(name, [n[1:] for n in listed])]
     if not both:
         raise KpackError(f"the source depends on kpack on no architecture of {host.get('Package')}")
     return " ".join(both)
@@ -168,7 +168,7 @@ def _is_among(architecture: str, listed: Sequence[str]) -> bool:
 
 
 def _profiles(control: Control, host: Stanza) -> str:
-    """If a profile drops us from Build-Depends, nothing else can keep these packages out."""
+    """Return the host's Build-Profiles, and any that drops us from Build-Depends."""
     inherited = host.get("Build-Profiles")
     match = _NOKPACK.search(_build_depends(control))
     if not match or match[0] in inherited:

@@ -29,10 +29,12 @@ def edited(
     values = dict.fromkeys(offered or (), "?=")
     for key in {**(earlier or {}), **relations}:
         stale = _items(", ".join((earlier or {}).get(key, ())))
-        kept = [item for item in _items(substvars.get(f"misc:{key}", "")) if item not in stale]
-        items = dict.fromkeys([*kept, *relations.get(key, ())])
-        substvars[f"misc:{key}"] = ", ".join(items)  # dpkg warns of one that is not defined
-        values[f"misc:{key}"] = "=" if items else "?="
+        kept = [old for old in _items(substvars.get(f"misc:{key}", "")) if old not in stale]
+        relation_texts = dict.fromkeys([*kept, *relations.get(key, ())])
+        substvars[f"misc:{key}"] = ", ".join(
+            relation_texts
+        )  # dpkg warns of one that is not defined
+        values[f"misc:{key}"] = "=" if relation_texts else "?="
     substvars.update(offered or {})
     for name, operator in values.items():
         substvars.as_substvar[name].assignment_operator = operator

@@ -52,7 +52,7 @@ def root_of(record: Record, suffix: str) -> str:
 
 
 def debug_trees(host: str) -> tuple[str, str]:
-    """What goes before and after a suffix, to give the tree with that package's debug archives."""
+    """Return what goes before and after a suffix, to give the tree of its debug archives."""
     return f"{folder(host)}/debug/", "-dbgsym"
 
 
@@ -61,12 +61,12 @@ def debug_root_of(record: Record, suffix: str) -> str:
 
 
 def dbgsym_root(package: str) -> str:
-    """Where debhelper looks for the files of a declared package's debug package."""
+    """Return where debhelper looks for the files of a declared package's debug package."""
     return f"debian/.debhelper/{package}/dbgsym-root"
 
 
 def aside_of(record: Record, suffix: str) -> str:
-    """Where that package's code objects wait while dh_strip runs."""
+    """Return where that package's code objects wait while dh_strip runs."""
     return f"{folder(record.host)}/aside/{HOST if suffix == HOST else f'for-{suffix}'}"
 
 

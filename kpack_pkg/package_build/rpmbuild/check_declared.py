@@ -14,16 +14,16 @@ from kpack_pkg.package_files import names
 from kpack_pkg.subpackages.package_set import Declared, DevicePackage, PackageSet, check_declared
 
 
-def approve(spec: Spec, found: PackageSet, reporter: Reporter) -> Declaration | None:
+def approve(spec: Spec, built: PackageSet, reporter: Reporter) -> Declaration | None:
     """Raise unless the spec's subpackages match the code. None means that we generate them."""
     declared = spec.declaration("packages")
     if declared is None:
-        if found.devices:
-            _require_generating(spec, found)
+        if built.devices:
+            _require_generating(spec, built)
         return None
     expected = promised(spec, declared)
     check_declared(
-        found,
+        built,
         Declared(
             where="the spec",
             suffixes=expected.suffixes,
@@ -36,14 +36,14 @@ def approve(spec: Spec, found: PackageSet, reporter: Reporter) -> Declaration | 
             ),
         ),
     )
-    _check_needs(spec, found, expected, reporter)
+    _check_needs(spec, built, expected, reporter)
     requires = spec.declaration("requires")
     if requires is None:
         raise KpackError(
             f"{spec.host} would install without any GPU code; "
             f"add {_call(spec, 'kpack_requires')} to its preamble"
         )
-    if requires.bridge and not found.bridge:
+    if requires.bridge and not built.bridge:
         reporter.warn(
             f"{spec.host} requires {names.RPM_BRIDGE}, as this machine's HIP runtime needs it, but "
             "its binaries do not use that runtime; add '%global kpack_bridge no'"
@@ -52,15 +52,15 @@ def approve(spec: Spec, found: PackageSet, reporter: Reporter) -> Declaration | 
 
 
 def _call(spec: Spec, macro: str) -> str:
-    """Older rpm drops the arguments of %{?macro -n host}, so they need the long form."""
+    """Spell a call of the macro. Older rpm drops the arguments of %{?macro -n host}."""
     return f"%{{?{macro}:%{macro}{spec.option}}}" if spec.option else f"%{{?{macro}}}"
 
 
-def _require_generating(spec: Spec, found: PackageSet) -> None:
+def _require_generating(spec: Spec, built: PackageSet) -> None:
     if not spec.can_generate:
         raise KpackError(
             "before 4.19, rpm cannot add subpackages during a build; add these lines:\n"
-            f"  %global kpack_arches {';'.join(found.processors)}\n"
+            f"  %global kpack_arches {';'.join(built.processors)}\n"
             f"  {_call(spec, 'kpack_requires')}  (in the preamble of {spec.host})\n"
             f"  {_call(spec, 'kpack_packages')}  (after its %description)"
         )
@@ -68,17 +68,17 @@ def _require_generating(spec: Spec, found: PackageSet) -> None:
         raise KpackError("rpm 4.19 adds subpackages only after %setup; add '%setup -c -T' to %prep")
 
 
-def _check_needs(spec: Spec, found: PackageSet, expected: PackageSet, reporter: Reporter) -> None:
+def _check_needs(spec: Spec, built: PackageSet, expected: PackageSet, reporter: Reporter) -> None:
     """Raise unless the relations, which were fixed before the build, bring each GPU its files."""
-    for suffix, device in found.devices.items():
+    for suffix, device in built.devices.items():
         if suffix == ALL:  # it requires all other packages
             _refuse_unknown_processors(device)
             continue
         for other, path in device.needs.items():
             if other in expected.devices[suffix].needs:
                 continue
-            others = found.devices[other].held
-            lack = f"{found.name(suffix)} also needs {shown(path)}, which is in {found.name(other)}"
+            others = built.devices[other].held
+            lack = f"{built.name(suffix)} also needs {shown(path)}, which is in {built.name(other)}"
             if other in device.borrows:  # few runtimes would use it, so the build may go on
                 reporter.warn(
                     f"{lack}, to run a sibling's code; put both in one group to ensure it"
@@ -91,14 +91,14 @@ def _check_needs(spec: Spec, found: PackageSet, expected: PackageSet, reporter: 
         for processor, link in device.aliases.items():
             if (suffix, processor) not in expected.dependencies():
                 raise KpackError(
-                    f"{shown(link)} is in {found.name(suffix)}, which a machine that selects "
+                    f"{shown(link)} is in {built.name(suffix)}, which a machine that selects "
                     f"{processor} would not get; add {processor} to %kpack_arches, and "
                     + _grouping_cure([*device.processors, processor])
                 )
 
 
 def _refuse_unknown_processors(undeclared: DevicePackage) -> None:
-    """A host brings H-gfx-all for each undeclared processor, but only for those that we know."""
+    """Refuse undeclared processors that we do not know, as no relation brings their code."""
     for processor in undeclared.held:
         if processor not in GPUS:
             raise KpackError(

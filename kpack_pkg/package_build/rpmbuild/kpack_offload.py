@@ -22,7 +22,7 @@ from kpack_pkg.package_build.rpmbuild.check_declared import approve
 from kpack_pkg.package_build.rpmbuild.manifests import manifest_lines, write_manifests
 from kpack_pkg.package_build.rpmbuild.spec import Spec
 from kpack_pkg.package_files import names
-from kpack_pkg.package_files.rpm.filelists import Lister
+from kpack_pkg.package_files.rpm.filelists import FileListWriter
 from kpack_pkg.settings import ROWS, Settings
 from kpack_pkg.split.job import Job
 from kpack_pkg.split.outcome import Outcome
@@ -57,7 +57,7 @@ def offload_host(spec: Spec, settings: Settings, first: bool, reporter: Reporter
     with session(os.path.realpath(request.tree), outside, reporter) as transaction:
         with blame(spec.host) if spec.option else nullcontext():
             job, packages, _ = plan_host(request, WarningLog(reporter), names.RPM_BRIDGE)
-            for message in job.plan.survey.remarks.idle.values():
+            for message in job.plan.survey.patterns.unused.values():
                 job.log.warn(message)
             declared = approve(spec, packages, job.log)
         if declared is None:
@@ -75,7 +75,7 @@ def offload_host(spec: Spec, settings: Settings, first: bool, reporter: Reporter
             relations={spec.host: relations},
             removed_bytes=gain.removed_bytes(job, former_call),
         )
-        others = [item for item in earlier if item.host != spec.host]
+        others = [call for call in earlier if call.host != spec.host]
         _write_file_lists(transaction, spec, record, others, job)
         transaction.write(spec.record_file(), record.to_text())
         job.stage(transaction, _put_aside(transaction, spec, record, job))
@@ -108,7 +108,7 @@ def _following_spec(spec: Spec, settings: Settings, reporter: Reporter) -> Setti
 def _request(spec: Spec, settings: Settings, earlier: list[Record]) -> Request:
     root = spec.macros["buildroot"]
     # Loose files stay in the build root, so each call must respect what earlier ones took.
-    decided = {path: item.host == spec.host for item in earlier for path in item.packages.loose}
+    decided = {path: call.host == spec.host for call in earlier for path in call.packages.loose}
     return Request(
         root,
         spec.host,
@@ -148,19 +148,19 @@ def _write_file_lists(
 ) -> None:
     root = job.request.tree
     shared = (spec.macros["_libdir"].strip("/"), os.path.dirname(spec.macros["prefix"].strip("/")))
-    lister = Lister(root, shared, spec.can_generate)
+    writer = FileListWriter(root, shared, spec.can_generate)
     for suffix in record.packages.suffixes:
         device = record.packages.devices.get(suffix)
         files = [*device.archives, *device.loose] if device else []
-        transaction.write(spec.file_list(suffix), lister.lines(files, lister.folders(files)))
+        transaction.write(spec.file_list(suffix), writer.lines(files, writer.folders(files)))
     # Every other %files section leaves out the loose files, and the folders with nothing else.
-    loose = dict.fromkeys(path for item in (*others, record) for path in item.packages.loose)
+    loose = dict.fromkeys(path for call in (*others, record) for path in call.packages.loose)
     listing = list_tree(root)
     rest = (path for path in (*listing.files, *listing.symlinks) if path not in loose)
     in_use = {folder for path in rest for folder in folders_above(path)}
     folders = sorted({folder for path in loose for folder in gpu_folders(path)} - in_use)
-    excluded = lister.lines(loose, folders, "%exclude ")
-    for name, lines in manifest_lines(spec, lister, [*others, record]).items():
+    excluded = writer.lines(loose, folders, "%exclude ")
+    for name, lines in manifest_lines(spec, writer, [*others, record]).items():
         transaction.write(f"{spec.state}/{name}.files", excluded + lines)
 
 
@@ -191,12 +191,14 @@ def _generate(
         part = f"{spec.macros['specpartsdir']}/kpack-{spec.host}.specpart"
         transaction.write(os.path.realpath(part), "".join(f"{line}\n" for line in lines))
     survey = job.plan.survey
-    files = [item.file for item in survey.fat] + [item.file for item, _ in survey.earlier]
-    for tag, items in relations.items():
+    files = [entry.file for entry in survey.fat] + [entry.file for entry, _ in survey.earlier]
+    for tag, texts in relations.items():
         # Whichever package ends up with a binary needs its code too.
         owners = [f"files/{path}" for file in files for path in file.paths if tag != "Obsoletes"]
         for owner in (f"packages/{spec.host}", *owners):
             path = os.path.realpath(f"{spec.state}/relations/{tag}/{owner}")
             # In brackets, or a filter on library names would take the bridge out.
-            lines = (f"({item})" if item.startswith(names.RPM_BRIDGE) else item for item in items)
+            lines = (
+                f"({entry})" if entry.startswith(names.RPM_BRIDGE) else entry for entry in texts
+            )
             transaction.write(path, "".join(f"{line}\n" for line in lines))

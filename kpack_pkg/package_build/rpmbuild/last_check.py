@@ -10,7 +10,7 @@ from pathlib import Path
 from kpack_pkg.base.errors import KpackError
 from kpack_pkg.base.reporter import Reporter
 from kpack_pkg.install_check.check import check_set
-from kpack_pkg.package_build.compare_with_record import Built
+from kpack_pkg.package_build.compare_with_record import BuiltPackages
 from kpack_pkg.package_build.record import Record
 from kpack_pkg.package_build.rpmbuild.spec import Spec
 from kpack_pkg.package_files.package import Package
@@ -90,7 +90,7 @@ def _faults(
     packages: Sequence[Package], records: list[Record], partial: bool, reporter: Reporter
 ) -> Iterator[str]:
     """Yield the faults. Those that only a build can see come first, as it knows their cure."""
-    built = Built(packages, _CURES)
+    built = BuiltPackages(packages, _CURES)
     for record in records:
         yield from built.misplaced(record.packages)
         if not partial:
@@ -108,10 +108,10 @@ def _header_faults(package: Package, record: Record) -> Iterator[str]:
     if is_ours and expected.devices and package.version != record.version.removeprefix("0:"):
         yield f"{package.name} must have the main package's Epoch, Version and Release"
     if package.name == host:
-        for item in record.relations[host]["Requires"]:
-            if not _requires(package, item):
+        for relation in record.relations[host]["Requires"]:
+            if not _requires(package, relation):
                 yield (
-                    f"{host} lacks 'Requires: {item}'; put %kpack_requires in its preamble, "
+                    f"{host} lacks 'Requires: {relation}'; put %kpack_requires in its preamble, "
                     "below the definitions of %kpack_arches and the other settings"
                 )
 

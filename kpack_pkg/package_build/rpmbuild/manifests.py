@@ -10,13 +10,13 @@ from kpack_pkg.gpu.groups import ALL
 from kpack_pkg.package_build.record import Record
 from kpack_pkg.package_build.rpmbuild.kpack_packages import promised
 from kpack_pkg.package_build.rpmbuild.spec import Spec
-from kpack_pkg.package_files.rpm.filelists import Lister
+from kpack_pkg.package_files.rpm.filelists import FileListWriter
 from kpack_pkg.subpackages.manifest import write_manifest
 from kpack_pkg.subpackages.package_set import PackageSet
 
 
 def write_manifests(spec: Spec, are_final: bool) -> None:
-    """rpm's scripts may change the loose files, so their contents are added when %install ends."""
+    """Write the manifests. They get the files' hashes only once rpm's scripts have run."""
     root = spec.macros["buildroot"]
     for record in spec.records():
         if record.packages.manifest:
@@ -25,13 +25,13 @@ def write_manifests(spec: Spec, are_final: bool) -> None:
             write_text(f"{spec.state}/has-manifests", "")  # for %kpack_offload
 
 
-def _as_declared(spec: Spec, found: PackageSet) -> PackageSet:
+def _as_declared(spec: Spec, built: PackageSet) -> PackageSet:
     """Leave out what declared packages cannot express. check_declared.py has judged that."""
     declared = spec.declaration("packages")
     if declared is None:
-        return found
+        return built
     expected, devices = promised(spec, declared).devices, {}
-    for suffix, device in found.devices.items():
+    for suffix, device in built.devices.items():
         needs = {
             other: why
             for other, why in device.needs.items()
@@ -40,22 +40,24 @@ def _as_declared(spec: Spec, found: PackageSet) -> PackageSet:
         declared_here = expected[suffix].held if suffix in expected else ()
         aliases = {name: link for name, link in device.aliases.items() if name in declared_here}
         devices[suffix] = device._replace(needs=needs, aliases=aliases)
-    return found._replace(devices=devices)
+    return built._replace(devices=devices)
 
 
-def manifest_lines(spec: Spec, lister: Lister, records: Sequence[Record]) -> dict[str, str]:
-    """For each list that the macros add to a %files section, by its name, the lines to add.
+def manifest_lines(spec: Spec, writer: FileListWriter, records: Sequence[Record]) -> dict[str, str]:
+    """Return the lines of each list that the macros add to a %files section, by its name.
 
     A host takes its own manifest. Every other is excluded, since a glob could take it.
     """
-    manifests = {item.host: item.packages.manifest for item in records if item.packages.manifest}
+    manifests = {
+        record.host: record.packages.manifest for record in records if record.packages.manifest
+    }
 
     def lines(host: str | None) -> str:
-        own = [path for name, path in manifests.items() if name == host]
+        its_own = [path for name, path in manifests.items() if name == host]
         rest = [path for name, path in manifests.items() if name != host]
-        foreign_folders = {*map(os.path.dirname, rest)} - {*map(os.path.dirname, own)}
-        taken = lister.lines(own, list(map(os.path.dirname, own)))
-        return taken + lister.lines(rest, sorted(foreign_folders), "%exclude ")
+        foreign_folders = {*map(os.path.dirname, rest)} - {*map(os.path.dirname, its_own)}
+        taken = writer.lines(its_own, list(map(os.path.dirname, its_own)))
+        return taken + writer.lines(rest, sorted(foreign_folders), "%exclude ")
 
-    hosts = (spec.macros["_kpack_name"], *(item.host for item in records))
+    hosts = (spec.macros["_kpack_name"], *(record.host for record in records))
     return {"others": lines(None), **{f"hosts/{host}": lines(host) for host in hosts}}

@@ -74,7 +74,7 @@ class Spec(NamedTuple):
         for name, row in rows_of(FrontEnd.RPM).items():
             if row.macro and (text := self.macros[row.macro].strip().strip("\"'")):
                 try:
-                    settings = settings.given([(name, text)], spelling="")
+                    settings = settings.with_values([(name, text)], spelling="")
                 except UsageError as error:
                     raise KpackError(f"%{row.macro}: {error}") from None
         return settings

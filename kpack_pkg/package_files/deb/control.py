@@ -22,7 +22,7 @@ _BOM = "\ufeff"
 
 
 def fields_of(lines: Iterable[str]) -> Mapping[str, str]:
-    """One stanza. Its keys are found in any letter case."""
+    """Read one stanza. Its keys are found in any letter case."""
     text = [line.encode("utf-8", "replace").decode() for line in lines]
     return cast("Mapping[str, str]", Deb822(text))
 
@@ -46,18 +46,18 @@ class Stanza:
             yield name, start, stop
 
     def _span(self, name: str) -> tuple[int, int] | None:
-        return next(((a, b) for found, a, b in self._spans() if found == name.lower()), None)
+        return next(((a, b) for key, a, b in self._spans() if key == name.lower()), None)
 
     @property
     def fields(self) -> Mapping[str, str]:
         return _cached_fields(tuple(self.lines))
 
     def get(self, name: str) -> str:
-        """The value on one line; empty if the field is missing."""
+        """Return the value on one line. It is empty if the field is missing."""
         return " ".join(self.fields.get(name, "").split())
 
     def set(self, name: str, value: str) -> None:
-        """An empty value removes the field. A new one goes before the description."""
+        """Set a field, or with an empty value remove it. A new one goes before the description."""
         if self.get(name) == value:
             return
         before = (self._span("Description") or (len(self.lines), 0))[0]
@@ -114,7 +114,7 @@ class Control:
         return stanza
 
     def remove(self, stanza: Stanza) -> None:
-        """Comments are the maintainer's, and stay."""
+        """Remove a stanza, but keep its comments, which are the maintainer's."""
         stanza.lines = [line for line in stanza.lines if line.startswith("#")]
         if not stanza.lines:
             self.stanzas.remove(stanza)

@@ -49,7 +49,7 @@ def package_in(tree: str) -> Package:
 
 
 def read_deb(path: str, root: str) -> tuple[Package, list[str]]:
-    """The package, with no files yet, and the command that prints those as a tar file."""
+    """Return the package, with no files yet, and the command that prints those as a tar file."""
     from kpack_pkg.package_files.extract import tar_from
 
     path, text = os.path.abspath(path), b""
@@ -68,7 +68,7 @@ def read_deb(path: str, root: str) -> tuple[Package, list[str]]:
 
 
 def listed_in(path: str, with_debug: bool = False) -> list[str]:
-    """The packages of a .changes file, each checked against it.
+    """List the packages of a .changes file, and check each against it.
 
     Debug packages are often kept elsewhere, so even `with_debug` takes only those that are here.
     """
@@ -77,7 +77,7 @@ def listed_in(path: str, with_debug: bool = False) -> list[str]:
         rows = changes.get("Checksums-Sha256")
         if not rows:
             raise FormatError("it lists no files in Checksums-Sha256")
-        found = []
+        packages = []
         for row in rows if isinstance(rows, list) else [rows]:
             name = row.get("name", "")
             if "/" in name or "\0" in name or not name:
@@ -86,10 +86,10 @@ def listed_in(path: str, with_debug: bool = False) -> list[str]:
             is_debug = is_debug_package(name.partition("_")[0])
             is_passed_over = is_debug and not (with_debug and os.path.exists(file))
             if name.endswith(DEBIAN_ENDINGS) and not is_passed_over:
-                found.append(file)
+                packages.append(file)
                 with blame(name):
                     if sha256(open_region(file).chunks()).hex() != row["sha256"]:
                         raise FormatError("it does not match its checksum; fetch it again")
-        if not found:
+        if not packages:
             raise FormatError("it lists no binary package")
-    return found
+    return packages

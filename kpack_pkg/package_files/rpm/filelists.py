@@ -14,7 +14,7 @@ _SPECIAL = r"""[][%*?{}"'\\]"""
 _SYSTEM_FOLDER = re.compile(r"[^/]+|(usr|var|usr/local)/[^/]+|usr/share/(doc|licenses|man)")
 
 
-class Lister(NamedTuple):
+class FileListWriter(NamedTuple):
     root: str
     shared: Sequence[str]  # folders that other packages own, as they do all above them
     literal_quotes: bool  # from rpm 4.19
@@ -38,15 +38,15 @@ class Lister(NamedTuple):
         return f"/{pattern}"
 
     def folders(self, paths: Iterable[str]) -> list[str]:
-        """The folders above `paths` that are not the system's."""
-        found = set()
+        """List the folders above `paths` that are not the system's."""
+        folders = set()
         for path in paths:
             while (path := os.path.dirname(path)) and not (
                 _SYSTEM_FOLDER.fullmatch(path)
                 or any(f"{s}/".startswith(f"{path}/") for s in self.shared)
             ):
-                found.add(path)
-        return sorted(found)
+                folders.add(path)
+        return sorted(folders)
 
     def lines(self, files: Iterable[str], folders: Iterable[str], prefix: str = "") -> str:
         entries = [f"%dir {self.quote(folder)}" for folder in folders]

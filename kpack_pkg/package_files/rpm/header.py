@@ -41,12 +41,12 @@ Header = dict[int, Value]
 
 
 def lead_for(name: str, model: bytes) -> bytes:
-    """What a file starts with. It is of version 3, and has the system and machine of `model`."""
+    """Return the start of a file: version 3, with the system and machine of `model`."""
     return model[:4] + b"\3\0" + model[6:10] + name.encode()[:65].ljust(66, b"\0") + model[76:]
 
 
 def read_header(region: Region, offset: int) -> tuple[Header, int]:
-    """The header at `offset`, without the tag that marks its region, and where it ends."""
+    """Return the header at `offset`, without its region's tag, and the offset of its end."""
     magic, count, size = region.unpack(_START, offset, "its header")
     if magic != _MAGIC:
         raise FormatError("damaged: it has no header where one should be")

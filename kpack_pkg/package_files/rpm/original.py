@@ -18,7 +18,7 @@ from kpack_pkg.package_files import names
 from kpack_pkg.package_files.extract import Extractor, tar_from
 from kpack_pkg.package_files.original import NewPackage, Original
 from kpack_pkg.package_files.rpm import tags
-from kpack_pkg.package_files.rpm.filelists import Lister
+from kpack_pkg.package_files.rpm.filelists import FileListWriter
 from kpack_pkg.package_files.rpm.header import LEAD_SIZE, Header, Kind, Value, lead_for, read_header
 from kpack_pkg.package_files.rpm.read import check_digests, read_rpm
 from kpack_pkg.package_files.rpm.write import RpmFile, add_relation, write_rpm
@@ -129,7 +129,7 @@ class OriginalRpm(Original):
         old_folders = {os.path.dirname(path) for path in self.paths} - self.positions.keys()
         not_ours = [self.libdir, f"usr/lib/debug/{self.libdir}", *old_folders]
         not_ours += map(os.path.dirname, self.prefixes)
-        folders = Lister(self.root, not_ours, literal_quotes=True).folders(new_files)
+        folders = FileListWriter(self.root, not_ours, literal_quotes=True).folders(new_files)
         return [folder for folder in folders if folder not in self.positions]
 
     def _file_values(self, position: int | None, is_host: bool) -> dict[int, Any]:

@@ -54,7 +54,7 @@ def package_of(answer: Sequence[str], root: str = "") -> Package:
 
 
 def read_rpm(path: str, root: str) -> tuple[Package, list[str]]:
-    """The package, with no files yet, and the command that turns it into a tar file."""
+    """Return the package, with no files yet, and the command that turns it into a tar file."""
     answer = _rpm(path, "-qp", "--nomanifest", "--queryformat", FORMAT)
     return package_of(answer.splitlines(), root), ["rpm2archive", *_tar_options(), "-"]
 
@@ -66,7 +66,7 @@ def _tar_options() -> list[str]:
 
 
 def check_digests(path: str) -> None:
-    """dnf refuses a package that fails this, and rpm2archive does not look."""
+    """Check the package's digests, as dnf would. rpm2archive does not."""
     try:
         _rpm(path, "--checksig", "--dbpath=/dev/null")  # or rpm would make a database
     except KpackError:

@@ -39,25 +39,25 @@ class RpmFile(NamedTuple):
 
 
 def add_relation(header: Header, kind: str, text: str) -> None:
-    """At the end, as other tags point at relations by their positions."""
+    """Add a relation at the end of its list, as other tags point at relations by position."""
     name, flags, version = text, 0, ""
     if match := re.fullmatch(r"([^\s(]\S*) ([<=>]+) (\S+)", text):
         name, flags, version = match[1], sum(map(tags.SIGNS.__getitem__, match[2])), match[3]
     if name.startswith("rpmlib("):
         flags |= tags.OF_RPM_ITSELF
     columns = [
-        header.get(tag, Value(own, []))
-        for tag, own in zip(tags.RELATIONS[kind], (Kind.STRINGS, Kind.INT32, Kind.STRINGS))
+        header.get(tag, Value(column_kind, []))
+        for tag, column_kind in zip(tags.RELATIONS[kind], (Kind.STRINGS, Kind.INT32, Kind.STRINGS))
     ]
     if (name, flags, version) not in zip(*(column.items for column in columns)):
-        for tag, column, item in zip(tags.RELATIONS[kind], columns, (name, flags, version)):
-            header[tag] = column._replace(items=[*column.items, item])
+        for tag, column, value in zip(tags.RELATIONS[kind], columns, (name, flags, version)):
+            header[tag] = column._replace(items=[*column.items, value])
     if name.startswith("("):
         add_relation(header, "Requires", "rpmlib(RichDependencies) <= 4.12.0-1")
 
 
 def write_rpm(path: str, lead: bytes, header: Header, files: Sequence[RpmFile], level: int) -> int:
-    """Return the size of its files."""
+    """Write the package, and return the size of its files."""
     header = {tag: value for tag, value in header.items() if tag not in tags.OUTDATED}
     files = _numbered(sorted(files, key=lambda file: os.fsencode(file.path)))
     is_large = any(file.size >= _LARGE for file in files)
@@ -74,7 +74,7 @@ def write_rpm(path: str, lead: bytes, header: Header, files: Sequence[RpmFile], 
 
 
 def _numbered(files: Sequence[RpmFile]) -> list[RpmFile]:
-    """rpm knows hard links by their equal numbers."""
+    """Give each file an inode number. rpm knows hard links by their equal numbers."""
     numbers: dict[object, int] = {}
     found = []
     for position, file in enumerate(files, 1):
@@ -154,15 +154,18 @@ def _write_payload(file: IO[bytes], chunks: Iterator[bytes], level: int) -> tupl
 
 
 def _cpio(files: Sequence[RpmFile], is_large: bool) -> Iterator[bytes]:
-    """Of several hard links, the last has the content. A large file's size does not fit in cpio's
-    own header, so rpm then names every file by its position alone.
+    """Yield the payload. Of several hard links, the last has the content.
+
+    A large file's size does not fit in cpio's header, so rpm then names every file by its position.
     """
-    present = [item for item in enumerate(files) if not item[1].facts[tags.FLAGS] & tags.GHOST]
+    present = [
+        numbered for numbered in enumerate(files) if not numbered[1].facts[tags.FLAGS] & tags.GHOST
+    ]
     links = Counter(file.facts[tags.INODES] for _, file in present)
     left = Counter(links)
 
-    def group_of(item: tuple[int, RpmFile]) -> int:
-        inode: int = item[1].facts[tags.INODES]
+    def group_of(numbered: tuple[int, RpmFile]) -> int:
+        inode: int = numbered[1].facts[tags.INODES]
         return inode if links[inode] > 1 else 0
 
     present.sort(key=group_of)  # hard links come last, each set of them together

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from kpack_pkg import KpackError, prune_paths
 from kpack_pkg.commands.prune import bundles
-from kpack_pkg.device_code.kept_for_gpus import Needs
+from kpack_pkg.device_code.kept_for_gpus import KeptGpus
 from kpack_pkg.elf import emit
 from kpack_pkg.gpu.targets import Target
 from test_assets.builder import DEVICE_DEBUG
@@ -167,7 +167,7 @@ NAMES = ["gfx906", "gfx9-generic", "gfx942", "gfx9-4-generic", "gfx1100", "gfx11
     processor=st.sampled_from(["gfx906", "gfx942", "gfx950", "gfx1100", "gfx1101"]),
 )
 def test_each_setting_of_a_kept_gpu_keeps_its_best_match(bundle, processor):
-    kept = set(map(str, Needs([processor], {}).all_targets(map(Target.parse, bundle))))
+    kept = set(map(str, KeptGpus([processor], {}).all_targets(map(Target.parse, bundle))))
     for gpu in (f"{processor}:sramecc{a}:xnack{b}" for a in "+-" for b in "+-"):
         assert oracle.best({n: n for n in bundle}, gpu) in (*kept, None)
     assert {name.partition(":")[0] for name in kept} <= {processor, oracle.GENERIC[processor]}

@@ -66,7 +66,7 @@ def test_another_encoding_is_named(tmp_path, encoding, line):
 
 def test_lists_add_up():
     settings = parse_settings("Exclude: a b,\n c:d,\nexclude: e#f\nLevel: 3")
-    assert settings.given([("exclude", "g"), ("level", "5")]) == Settings(
+    assert settings.with_values([("exclude", "g"), ("level", "5")]) == Settings(
         exclude=("a", "b", "c:d", "e#f", "g"), level=5
     )
 

@@ -4,7 +4,7 @@ import pytest
 
 from kpack_pkg.base.errors import KpackError
 from kpack_pkg.package_build.rpmbuild.spec import Spec
-from kpack_pkg.package_files.rpm.filelists import Lister
+from kpack_pkg.package_files.rpm.filelists import FileListWriter
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ def test_the_builds_cpu_count(count, flags, cpus):
 
 def test_only_folders_that_are_not_the_systems_are_owned():
     paths = ["usr/lib64/rocm/lib/kpack/a.kpack", "usr/share/miopen/db/gfx908.kdb"]
-    assert Lister("/", ["usr/lib64/rocm/lib"], True).folders(paths) == [
+    assert FileListWriter("/", ["usr/lib64/rocm/lib"], True).folders(paths) == [
         "usr/lib64/rocm/lib/kpack",
         "usr/share/miopen",
         "usr/share/miopen/db",
@@ -27,6 +27,6 @@ def test_names_that_rpm_cannot_take(tmp_path):
     (tmp_path / "a%b").touch()
     (tmp_path / "a_b").touch()
     with pytest.raises(KpackError, match="cannot tell this name from another"):
-        Lister(str(tmp_path), [], literal_quotes=False).quote("a%b")
+        FileListWriter(str(tmp_path), [], literal_quotes=False).quote("a%b")
     with pytest.raises(KpackError, match=r"new\\nline: rpm takes only"):
-        Lister(str(tmp_path), [], literal_quotes=True).quote("new\nline")
+        FileListWriter(str(tmp_path), [], literal_quotes=True).quote("new\nline")
