@@ -50,7 +50,10 @@ def test_our_debs_pass_lintian_and_build_the_example(tmp_path):
     assert set(re.findall(r"lib\w+", bridge.field("Depends"))) == {"libc6", "libzstd1"}
     assert "BIND_NOW" in run("readelf", "-d", root / LIBDIR / "libhipkpack.so.1").stdout
 
+    # The autopkgtest needs only this link of libamdhip64-dev.
+    (tmp_path / "libamdhip64.so").symlink_to(hip.real_runtime().library)
     env = {
+        "LIBRARY_PATH": str(tmp_path),
         "PATH": f"{root}/usr/bin:/usr/bin:/bin",
         "LD_LIBRARY_PATH": f"{root}/{LIBDIR}",
         "PERL5LIB": f"{root}/usr/share/perl5",

@@ -73,7 +73,7 @@ def test_repacked_managed_variables_beside_an_unused_gpu(rig, runtime, tmp_path)
     package = fat_deb(tmp_path, {"opt/work/libwork.so": fat.read_bytes()})
     kpack("repack", package, "--gpu=gfx1030", "-d", tmp_path / "out")
     library = Deb(next(tmp_path.glob("out/work_*"))).unpack() / "opt/work/libwork.so"
-    was, now = (drive(rig, runtime, MIXED, path, "use=1", "close") for path in (fat, library))
+    was, now = (rig.drive(runtime, MIXED, f"open={p}", "use=1", "close") for p in (fat, library))
     assert (now.returncode, len(now.lines)) == (0, len(was.lines))
 
 

@@ -33,9 +33,8 @@ def test_it_survives_each_tool(stage, build, linker, kind, later):
     oracle.assert_same_code(fat, str(thin.relative_to(stage.tree)), stage.tree)
     assert "the bridge is attached to 1 binary" in kpack("verify", stage.tree).stdout
     assert run("readelf", "-aW", thin).stderr == run("readelf", "-aW", fat).stderr
-    assert "hash" not in run("eu-elflint", "--gnu-ld", thin, status=None).stdout.replace(
-        "gnu.hash", ""
-    ) or ("hash" in run("eu-elflint", "--gnu-ld", fat, status=None).stdout)
+    was, now = (run("eu-elflint", "--gnu-ld", path, status=None).stdout for path in (fat, thin))
+    assert now.count("hash") <= was.count("hash")
     assert_calls_bridge(build, thin, under=build.old_kernel())
     for chain in CHAINS:
         folder = stage.folder / chain.__name__

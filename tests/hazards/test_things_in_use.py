@@ -85,6 +85,17 @@ def note(owner, use):
     """
 
 
+def assert_note_stays(stage, fat, linker, words):
+    """bfd puts enough before the note to make room. The other linkers put it in the way."""
+    thin = stage.add(fat)
+    if linker != "bfd":
+        stage.refuses("'.note.own'", words)
+        return
+    stage.succeeds()
+    was, now = (oracle.Elf(path).named[".note.own"]["sh_addr"] for path in (fat, thin))
+    assert now == was
+
+
 @pytest.mark.parametrize("linker", LINKERS)
 @pytest.mark.parametrize(
     ("owner", "use", "words"),
@@ -95,14 +106,9 @@ def note(owner, use):
     ],
     ids=["unknown", "code", "data"],
 )
-def test_a_note_in_use_stays_or_the_run_fails(stage, build, linker, owner, use, words):
+def test_a_note_in_use_never_moves(stage, build, linker, owner, use, words):
     fat = build.link([build.unit(), build.compile(note(owner, use))], "pie", linker)
-    thin = stage.add(fat)
-    done = stage.offload(status=None)
-    assert not done.returncode or ("'.note.own'" in done.stderr and words in done.stderr)
-    assert oracle.Elf(thin).named[".note.own"].header.sh_addr == (
-        oracle.Elf(fat).named[".note.own"].header.sh_addr
-    )
+    assert_note_stays(stage, fat, linker, words)
 
 
 @pytest.mark.parametrize("linker", LINKERS)
@@ -178,8 +184,4 @@ def test_a_build_id_that_was_never_in_the_first_page(stage, build):
 def test_a_note_that_other_files_can_use(stage, build, linker):
     public = build.compile(note("FDO", "").replace("hidden", "default"))
     fat = build.link([build.unit(), public], "pie", linker, "-rdynamic")
-    thin = stage.add(fat)
-    done = stage.offload(status=None)
-    assert not done.returncode or "other files can use its symbol 'own'" in done.stderr
-    was, now = (oracle.Elf(path).named[".note.own"]["sh_addr"] for path in (fat, thin))
-    assert now == was
+    assert_note_stays(stage, fat, linker, "other files can use its symbol 'own'")

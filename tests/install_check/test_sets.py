@@ -166,7 +166,8 @@ def with_alternatives_of_the_packagers_own(packages):
 
 @sound(kinds=RPM)
 def with_one_file_in_two_packages(packages):
-    packages.move("table_gfx90a.dat", "libdata-gfx90a", "libdata-gfx906", keep=True)
+    for name in ("libdata-gfx90a", "libdata-gfx906"):
+        (packages.edit(name).tree / "usr/NOTICE").write_text("the same in both")
 
 
 @pytest.mark.parametrize(("sound_set", "change", "_"), SOUND, indirect=["sound_set"])

@@ -81,7 +81,7 @@ def test_doctor_answers_for_packages(builds):
     kpack("doctor", *files, "--gpu=gfx90a")
     report = json.loads(kpack("doctor", *files, "--gpu=gfx1100", "--json", status=1).stdout)
     command = {
-        ".deb": "apt install --no-remove libwork1-gfx1100:amd64=1.0-1",
+        ".deb": "apt install --mark-auto --no-remove libwork1-gfx1100:amd64=1.0-1",
         ".rpm": "dnf install work-gfx1100-3:1.0-1.x86_64",
     }
     assert report["commands"] == [command[files[0].suffix]]

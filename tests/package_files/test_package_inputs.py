@@ -57,8 +57,9 @@ def test_symlinks_that_are_hard_links_of_each_other(verb, library, tmp_path):
     (tree / "usr/a.so").symlink_to(f"/{LIBRARY}")
     os.link(tree / "usr/a.so", tree / "usr/b.so", follow_symlinks=False)
     run("dpkg-deb", "-Znone", "--build", tree, tmp_path / "odd.deb")
-    assert "error" not in kpack(*verb, tmp_path / "odd.deb", status=None).stderr
-    for package in tmp_path.glob("out/odd_*.deb"):
+    kpack(*verb, tmp_path / "odd.deb")
+    if verb[0] == "repack":
+        (package,) = tmp_path.glob("out/odd_*.deb")
         assert run("dpkg-deb", "--contents", package).stdout.count(f".so -> /{LIBRARY}") == 2
 
 

@@ -72,7 +72,7 @@ def test_an_rpm_header_is_read_back_and_damage_is_an_error(tmp_path_factory, hea
 def test_a_manifest_that_cannot_be_trusted(change, words, tmp_path):
     path = tmp_path / "manifest.json"
     path.write_text(json.dumps({**MANIFEST, "a later key": 1}))
-    assert read_manifest(str(path)).shares["gfx90a"].files == SHARE["files"]
+    assert read_manifest(str(path)).entries["gfx90a"].files == SHARE["files"]
     path.write_text(json.dumps({**MANIFEST, **change}))
     with pytest.raises(KpackError, match=words):
         read_manifest(str(path))

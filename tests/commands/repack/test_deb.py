@@ -93,6 +93,7 @@ def made(tmp_path_factory, installed, rig):
         with_control(built[name], top / "next", OLD, f"{OLD}+b1")
     (top / "ours").mkdir()
     make_deb(top / "ours", "libhipkpack1", __version__, Architecture="amd64")
+    make_deb(top / "ours", "kpack-gfx-default", Multi_Arch="foreign")  # for what 0.2 repacked
     for folder in (top, *(top / name for name in ("all", "one", "next", "ours"))):
         index_debs(folder)
     return SimpleNamespace(top=top, fat=fat, built=built, changes=source.changes, reports=reports)

@@ -230,6 +230,7 @@ def test_the_printed_command_replaces_any_earlier_repack(made, tmp_path, rig):
     for gpu in ("gfx906", None, "gfx906"):
         repack_and_install(machine, fat, tmp_path, *([f"--gpu={gpu}"] if gpu else []))
         assert machine.doctor(gpu or "gfx1030")["ok"]
+    machine.run("autoremove")
     assert len(list(machine.root.glob("usr/lib64/kpack/*"))) == 1
 
 

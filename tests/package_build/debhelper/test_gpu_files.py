@@ -43,7 +43,7 @@ def built(request, tmp_path_factory, installed, build, code_object):
 
 def test_a_link_that_lends_another_gpus_file(built, tmp_path):
     borrower, lender = built.debs["libwork1-gfx1010"], built.debs["libwork1-gfx1030"]
-    assert borrower.field("Depends") == "libwork1-gfx1030 (= 1.0-1)"
+    assert borrower.field("Depends") == "libwork1-gfx1030 (>= 1.0-1)"
     # A processor with no package of its own asks for the lender under its own name.
     assert "libwork1-gfx1031 (= 1.0-1)" in lender.field("Provides").split(", ")
     lender.unpack(tmp_path)

@@ -83,7 +83,7 @@ def test_a_borrowed_file_needs_a_group_unless_the_packages_are_generated(project
     assert (root / KERNELS / "table_gfx1100.dat").read_bytes() == b"for both"
     project.program = rpmbuild("new")
     requires = project.build(**ALONE)["work-gfx1100"].query("--requires")
-    assert "work-gfx90a(x86-64) = 3:1.0-1" in requires
+    assert "work-gfx90a(x86-64) >= 3:1.0-1" in requires
 
 
 def test_a_second_build_keeps_nothing_of_the_first(project, build, tmp_path):
