@@ -9,6 +9,7 @@ from graphlib import TopologicalSorter
 import pytest
 
 from kpack_pkg import __version__
+from tests.mutants import MUTANTS
 from tests.support.installation import manual_pages
 from tests.support.tools import CUDA_FILES, ROOT, needs_cuda_files, run
 
@@ -117,6 +118,12 @@ def test_the_version_is_the_same_everywhere():
     spec = (ROOT / "rpm-macros/kpack-pkg.spec").read_text()
     assert re.search(r"^Version: +(.+)", spec, re.M)[1] == __version__
     assert re.search(r"^%changelog\n.* - (.+)-1$", spec, re.M)[1] == __version__
+
+
+def test_each_mutant_still_fits_the_code():
+    for mutant in MUTANTS:
+        assert mutant.applied(ROOT) != (ROOT / mutant.file).read_text()
+        assert all((ROOT / test.partition("::")[0]).exists() for test in mutant.tests)
 
 
 def test_links_between_documents_lead_somewhere():

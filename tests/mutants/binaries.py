@@ -8,7 +8,7 @@ IN_USE = "hazards/test_things_in_use.py"
 FOREIGN = "hazards/test_foreign_references.py"
 INDIRECT = "hazards/test_indirect_runtime.py"
 SEARCH = f"{NETS}::test_the_guard_searches_the_systems_folders"
-NOTE = f"{IN_USE}::test_a_note_in_use_stays_or_the_run_fails"
+NOTE = f"{IN_USE}::test_a_note_in_use_never_moves"
 BYTE = f"{CHECK}::test_a_changed_byte"
 SECTION = f"{CHECK}::test_a_wrong_section_header"
 SEGMENT = f"{CHECK}::test_a_wrong_program_header"
@@ -99,7 +99,7 @@ MUTANTS = [
         "hip/runtime",
         [INDIRECT],
         always_capable=("elif not self._has_loader(runtime):", "elif False:"),
-        renamed_copy=('next(copies, Library("", None))', 'Library("", None)'),
+        renamed_copy=("if self._defines(library, REGISTER):", "if False:"),
         importer=("s.name == name and s.section", "s.name == name"),
     ),
 ]

@@ -6,6 +6,7 @@ NETS = "hazards/test_safety_nets.py"
 IDENTITY = "device_code/test_digests.py"
 VERIFY = "cli/test_verify.py"
 DEBUG, PRUNE = "device_code/test_device_debug.py", "commands/prune/test_prune.py"
+PRUNE_SAFETY = "commands/prune/test_safety.py"
 SHARDS = "split/test_shards.py"
 ROUTES = "device_code/test_routing.py::test_any_mix_with_all_archives_or_only_the_gpus_own"
 
@@ -33,18 +34,39 @@ MUTANTS = [
     *mutants(
         "device_code/digests",
         [f"{DEBUG}::test_verify_ties_a_debug_archive_to_its_stripped_one"],
-        debug_archive=("found += _debug_faults(marker, keys, reach)", "pass"),
+        debug_archive=("of_archives += _debug_faults(marker, keys, reach)", "pass"),
     ),
     *mutants(
         "commands/prune/run",
         [PRUNE],
-        unserved=("refuse_unserved(processors, found.served, found.built)", "pass"),
         unchecked=("pruner.check(rewrite.write(", "(rewrite.write("),
     ),
+    *mutants("commands/prune/survey", [PRUNE], unserved=("  self._refuse_unserved()", "  pass")),
     *mutants(
-        "device_code/kept_for_gpus",
-        [PRUNE],
-        links=("pending += links[name]", "pass"),
+        "commands/prune/inputs",
+        [PRUNE_SAFETY],
+        image_link=("  _refuse_links_of_images(named.path)", "  pass"),
+    ),
+    *mutants(
+        "commands/prune/walk",
+        [PRUNE_SAFETY],
+        unused_exclude=("  self._refuse_unused_excludes()", "  pass"),
+        file_system=("if location in mounts or os.lstat(location).st_dev != device:", "if False:"),
+        cache=("if _is_cache(location):", "if False:"),
+        named_cache=("  _refuse_package_cache(location, root)", "  pass"),
+    ),
+    *mutants(
+        "commands/prune/copies",
+        ["commands/prune/test_copies.py"],
+        clashes=("  _refuse_clashes(sources, output)", "  pass"),
+        read_back=("if not is_in_both or written", "if False and written"),
+    ),
+    *mutants(
+        "device_code/spare_loose_files",
+        [PRUNE_SAFETY, PRUNE],
+        links=("kept = self._with_sets_behind_links(kept)", "pass"),
+        unserved_folder=("if named.folder not in served_folders", "if False"),
+        spirv=(" if not self._holds_spirv(path)", ""),
     ),
     *mutants(
         "gpu/choice",
@@ -85,7 +107,7 @@ MUTANTS = [
         ),
         every_name=("for path in file.paths:", "for path in file.paths[:1]:"),
         digest=("if name in archive.digests and", "if False and"),
-        complete=("elif complete and item.absent:", "elif False:"),
+        complete=("elif complete and binary.absent:", "elif False:"),
         readers=(
             "        audit.check_readers()\n",
             "",
@@ -95,13 +117,17 @@ MUTANTS = [
     *mutants(
         "hip/pairing",
         [f"{SHARDS}::test_static_kernels_of_one_name"],
-        difference=("if not (own or other):", "if True:", f"{SHARDS}::test_other_symbols"),
+        difference=(
+            "if not (our_sizes or their_sizes):",
+            "if True:",
+            f"{SHARDS}::test_other_symbols",
+        ),
         sizes=(
             "sizes[name] = size",
             "sizes[name] = 0",
             f"{SHARDS}::test_a_variable_of_another_size",
         ),
-        ambiguous=("if len(other) > 1 and not is_alike", "if False and not is_alike"),
+        ambiguous=("len(their_positions) > 1", "False"),
         untagged=("(_others, _untagged)", "(_others,)", "hip/test_pairing.py"),
     ),
     *mutants(
@@ -123,9 +149,9 @@ MUTANTS = [
     *mutants(
         "device_code/loose_files",
         ["device_code/test_loose_files.py"],
-        two_names=("named if len(named) == 1 else ()", "named"),
-        excluded=("if owner and selects(path)}", "if owner}"),
-        shared_folder=(" and is_own and", " and"),
-        cross_links=("cross_links.add((path, name, file))", "pass"),
+        two_names=("if len(in_name) == 1:", "if in_name:"),
+        excluded=("rules.set_of(path)) and selects(path)}", "rules.set_of(path))}"),
+        shared_link=(" if named not in shared_sets}", "}"),
+        cross_links=("cross_links.add((link, name, file))", "pass"),
     ),
 ]

@@ -4,12 +4,8 @@ from tests.mutants.model import mutants
 
 RELATIONS = "subpackages/test_relations.py"
 LAST = "package_build/debhelper/test_last_check.py"
-RPM_LAST, BOTH = "package_build/rpmbuild/test_last_check.py", "package_build/test_both_formats.py"
-RPMBUILD = "package_build/rpmbuild/test_rpmbuild.py"
-SETS, SELECT = (
-    "install_check/test_sets.py::test_a_faulty_set_fails",
-    "commands/select/test_safety.py",
-)
+SETS = "install_check/test_sets.py::test_a_faulty_set_fails"
+SELECT = "commands/select/test_safety.py"
 
 MUTANTS = [
     *mutants(
@@ -17,18 +13,27 @@ MUTANTS = [
         [RELATIONS],
         undeclared=("if suffix not in declared.suffixes or not", "if not"),
         unlisted=(" or not (is_listed or suffix == ALL)", ""),
-        empty=("for suffix in (*idle, *empty):", "for suffix in idle:"),
-        needs_itself=(" if other != suffix}", "}"),
+        empty=("for suffix in (*without_code, *empty):", "for suffix in without_code:"),
+        needs_itself=("needs.pop(suffix, None)", "pass"),
+        sibling=("first = [holders[name] for name in siblings[:1]]", "first = []"),
     ),
     *mutants(
         "subpackages/debian",
         [RELATIONS],
-        any_version=('(= {VERSION})"', '(>= {VERSION})"'),
-        newer_host=('"Breaks": [older, newer]', '"Breaks": [older]'),
-        needs=('each(list(device.needs), "=")', "[]"),
-        fat_package=("[older] if device.loose else []", "[]"),
-        members=("if device.is_shared else []", "if False else []"),
-        former_name=("rivals += (str(_former_devices(item, host)) for item in former)", "pass"),
+        any_version=(
+            'Named(packages.name(suffix), "=", host',
+            'Named(packages.name(suffix), ">=", host',
+        ),
+        needs=('device.needs, ">=", host', '(), ">=", host'),
+        fat_package=('for key in ("Breaks", "Conflicts", "Replaces"):', "for key in ():"),
+        members=("[*predictable_suffixes(processors), *groups]", "groups"),
+        former_name=("if host.stanza is None:", "if True:"),
+    ),
+    *mutants(
+        "subpackages/rpm",
+        [RELATIONS],
+        no_code=("[*_code_dependencies(packages, host), *bridge]", "bridge"),
+        dropped=("_obsoletes(packages, host, built=packages.suffixes)", "[]"),
     ),
     *mutants(
         "package_build/debhelper/last_check",
@@ -43,11 +48,6 @@ MUTANTS = [
             "pass",
             f"{LAST}::test_files_that_change_after_the_split",
         ),
-        relations=(
-            "if VERSION in item and wanted not in controls[name].get(key):",
-            "if False:",
-            "package_build/debhelper/test_declared.py::test_rules_that_drop_a_relation",
-        ),
         moved_binary=(
             "yield from check_set(",
             "check_set(",
@@ -55,55 +55,35 @@ MUTANTS = [
         ),
     ),
     *mutants(
-        "subpackages/rpm",
-        ["subpackages/test_dnf.py", RPMBUILD],
-        no_suggestion=('"Suggests": [packages.name(ALL)],', ""),
-        no_enhances=('"Enhances": [host.name],', ""),
-        no_none=("*map(names.selector, chosen), names.NONE]", "*map(names.selector, chosen)]"),
-        no_condition=("in by_package.items()),", "in ()),", RPMBUILD),
-        any_host=("[host.name, *map(packages.name, device.needs)]", "[]", RPMBUILD),
-        needs=("[host.name, *map(packages.name, device.needs)]", "[spec.host]", RPM_LAST),
-        no_provides=('"Provides": provides,', "", BOTH),
-        members=("_older(host, device.processors) if device.is_shared else []", "[]"),
-        dropped=('"Obsoletes": _older(host, dropped),', ""),
-    ),
-    *mutants(
         "install_check/check",
         [SETS],
-        installs=("yield from install_faults(clauses, user, users)", "pass"),
-        upgrades=("yield from upgrade_faults(clauses.pool, user)", "pass"),
-        files=("yield from file_conflicts.file_faults(clauses.pool, user)", "pass"),
-        orphans=("if not (findings or audit.findings):", "if False:"),
+        conflicts=("findings += files.file_conflicts(code)", "pass"),
+        unreadable=("findings += files.unreadable_code(code)", "pass"),
+        unused=("findings += files.unused_archives(packages, audit.checked, reporter)", "pass"),
+        no_host=("findings += files.missing_hosts(packages)", "pass"),
+        consumers=("yield from relations.consumer_faults(code)", "pass"),
     ),
     *mutants(
-        "install_check/installs",
+        "install_check/relations",
         [SETS],
-        selections=("in map(trials.fault_in, trials.with_a_choice()):", "in ():"),
-        two_selectors=("if set(nothing).isdisjoint(alone):", "if False:"),
-        by_name=("in filter(self._has_a_name, every):", "in ():"),
+        missing=("if not _states(by_name[name], field, term)]", "if False]"),
+        surplus=("yield from _surplus_dependencies(host, packages)", "pass"),
+        providers=("yield from _false_providers(companions, holders)", "pass"),
+        conflicts=("yield from _conflicts_within([host, *holders.values()])", "pass"),
+        foreign=("yield from _foreign_devices(host, codes)", "pass"),
         bridge=("if bridged and not", "if False and not"),
     ),
     *mutants(
-        "install_check/required_files",
+        "install_check/split_code",
         [SETS],
-        content=("if content and holder", "if False and holder"),
-        shared_files=("in _with_needs(manifest, suffix):", "in [suffix]:"),
-    ),
-    *mutants(
-        "install_check/solver",
-        [SETS],
-        conflicts=(
-            "return installed >= clause.given",
-            "return bool(clause.alternatives) and installed >= clause.given",
-            f"{SETS}[rpm-two_device_packages_conflict]",
-        ),
-        chance=("for favourite in first.unlucky:", "for favourite in ():"),
+        content=("elif content and holder", "elif False and holder"),
+        holder=("if holder.name != rightful:", "if False:"),
     ),
     *mutants(
         "commands/select",
         [SELECT],
-        does_more=("if more := effect.beyond(step.effect):", "if more := None:"),
-        trusts_the_status=("if effect == step.effect:", "if not status or effect == step.effect:"),
+        does_more=("if more := change.without(step.change):", "if more := None:"),
+        did_more=("    if change != step.change:", "    if False:"),
     ),
     *mutants(
         "commands/repack/run",
