@@ -22,6 +22,9 @@ from kpack_pkg.hip.symbols import REGISTER, find_symbols
 # A runtime that can load archives links to AMD's loader, opens it by name, or has it built in.
 _LOADER_SIGNS = (b"librocm_kpack", b"kpack_load_code_object", b"ROCM_KPACK_PATH")
 _RUNTIME_NAME = re.compile(r"libamdhip64[^/]*\.so[.0-9]*")  # auditwheel puts a hash in it
+# Every HIP runtime has this function. A file that only takes the registration hands it on to a
+# runtime that we cannot see.
+_RUNTIME_FUNCTION = "hipGetDeviceCount"
 _SYMBOL_VERSION = re.compile(rb"(?<=\0)hip_([0-9]+)\.([0-9]+)(?=\0)")
 # Debian's patch for siblings changes neither version nor symbols. But it lists the last digits of
 # gfx900's siblings twice, and the compiler keeps those as constants or within instructions.
@@ -37,7 +40,12 @@ class RuntimeCheck(NamedTuple):
     incapable: str | None = None  # its runtime cannot load archives
     unknown: str | None = None  # its runtime is not on this machine
     built_in: str | None = None  # its runtime cannot, and the bridge cannot be attached either
+    is_built_in_whole: bool = False  # some binary has a whole such runtime, and not just a shim
     sonames: frozenset[str] = frozenset()  # of the runtimes that the binaries ask for
+
+    def with_bridge(self) -> RuntimeCheck:
+        """Return what still matters once the bridge is attached wherever it can be."""
+        return RuntimeCheck(built_in=self.built_in, is_built_in_whole=self.is_built_in_whole)
 
 
 class Abilities(NamedTuple):
@@ -81,13 +89,15 @@ class Runtimes:
                 incapable = incapable or (
                     f"{shown(path)} links to {shown(runtime)}, which cannot load kpack archives"
                 )
-        for path in with_own_runtime:
-            if not self._has_loader(os.path.join(self._root, path)):
-                built_in = built_in or (
-                    f"{shown(path)} has its HIP runtime built in, which cannot load kpack "
-                    "archives and leaves no place for the bridge"
-                )
-        return RuntimeCheck(incapable, unknown, built_in, frozenset(sonames - {""}))
+        files = {path: os.path.join(self._root, path) for path in with_own_runtime}
+        without_loader = [path for path, file in files.items() if not self._has_loader(file)]
+        whole = [p for p in without_loader if _has_text(files[p], [_RUNTIME_FUNCTION.encode()])]
+        if without_loader:
+            built_in = (
+                f"{shown((whole or without_loader)[0])} has its HIP runtime built in, which cannot "
+                "load kpack archives and leaves no place for the bridge"
+            )
+        return RuntimeCheck(incapable, unknown, built_in, bool(whole), frozenset(sonames - {""}))
 
     def guess_needs_bridge(self, installed: str) -> bool:
         """Guess whether a build will attach the bridge, before it has made any binary.
@@ -137,7 +147,7 @@ class Runtimes:
                 return library
             others.append(library)
         for library in others:
-            if self._defines(library, REGISTER):
+            if self._defines(library, REGISTER) and self._defines(library, _RUNTIME_FUNCTION):
                 return library
         return Library("", None)
 
@@ -155,11 +165,15 @@ class Runtimes:
 
     def _has_loader(self, path: str) -> bool:
         if path not in self._loaders:
-            image = Image.parse(open_region(path))
-            strings = [image.content(s) for s in image.sections if s.name in (".dynstr", ".rodata")]
-            regions = strings or [image.region]
-            self._loaders[path] = any(r.contains(sign) for r in regions for sign in _LOADER_SIGNS)
+            self._loaders[path] = _has_text(path, _LOADER_SIGNS)
         return self._loaders[path]
+
+
+def _has_text(path: str, texts: Sequence[bytes]) -> bool:
+    """Return whether any of `texts` is among the names or the constants of an ELF file."""
+    image = Image.parse(open_region(path))
+    strings = [image.content(s) for s in image.sections if s.name in (".dynstr", ".rodata")]
+    return any(region.contains(text) for region in strings or [image.region] for text in texts)
 
 
 def _read_abilities(image: Image) -> Abilities:

@@ -169,12 +169,14 @@ def _tell_about_runtime(job: Job) -> None:
     runtime = job.plan.runtime
     if doubt := runtime.incapable or runtime.unknown:
         job.log.warn(f"{doubt}; --bridge makes it load its code on any runtime")
+    if runtime.is_built_in_whole and job.request.bridge != "no":
+        raise KpackError(f"{runtime.built_in}; {job.request.cures.exclude}")
     if runtime.built_in:
         job.log.warn(f"{runtime.built_in}; {job.request.cures.exclude}")
 
 
 def offload(request: Request, reporter: Reporter, dry_run: bool = False) -> Outcome:
-    """Split a tree outside a package build, where a runtime without a loader is no error."""
+    """Split a tree outside a package build."""
     request = request.checked()
     outside = [] if request.device_prefix is None else [request.device_prefix]
     with session(request.tree, outside, reporter, dry_run) as transaction:

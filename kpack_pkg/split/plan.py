@@ -93,7 +93,9 @@ def make_plan(request: Request, survey: Survey) -> Plan:
         destinations=destinations,
         devices=devices,
         uses_bridge=bool(attached) or any(binary.has_bridge for binary in _binaries(survey)),
-        runtime=RuntimeCheck(built_in=survey.runtime.built_in) if attached else survey.runtime,
+        runtime=survey.runtime._replace(incapable=None, unknown=None)
+        if attached
+        else survey.runtime,
         warnings=warnings,
     )
 

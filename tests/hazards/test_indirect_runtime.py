@@ -6,6 +6,8 @@ from test_assets.builder import SOURCES
 from tests.support import forge
 from tests.support.tools import run
 
+WHOLE = "int hipGetDeviceCount(int *count) { return *count = 0; }\n"
+
 
 def library(path, *inputs, rpath="$ORIGIN", tags="enable"):
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -19,7 +21,7 @@ def library(path, *inputs, rpath="$ORIGIN", tags="enable"):
 @pytest.mark.parametrize("capable", [False, True])
 def test_through_other_libraries(stage, build, name, depth, capable):
     sign = [build.compile('const char sign[] = "librocm_kpack.so.0";\n')] * capable
-    below = library(stage.tree / "lib" / name, SOURCES / "runtime.c", *sign)
+    below = library(stage.tree / "lib" / name, SOURCES / "runtime.c", build.compile(WHOLE), *sign)
     for number in range(depth):
         below = library(stage.tree / f"lib/libmid{number}.so", below)
     library(stage.tree / "lib/libtop.so", build.unit(), below)
@@ -48,7 +50,27 @@ def test_a_runtime_for_another_machine_is_passed_over(stage, build, monkeypatch)
 
 
 def test_a_library_that_only_calls_the_runtime_is_not_it(stage, build):
-    runtime = library(stage.tree / "lib/libown.so", SOURCES / "runtime.c")
+    runtime = library(stage.tree / "lib/libown.so", SOURCES / "runtime.c", build.compile(WHOLE))
     middle = library(stage.tree / "lib/libmid.so", build.unit("mid"), runtime)
     library(stage.tree / "lib/liba.so", build.unit(), middle)
     assert "lib/libown.so, which cannot load" in stage.offload().stderr
+
+
+def test_a_shim_is_not_taken_for_the_runtime(stage, build):
+    library(
+        stage.tree / "lib/liba.so",
+        build.unit(),
+        library(stage.tree / "lib/libshim.so", SOURCES / "runtime.c"),
+    )
+    said = stage.offload().stderr
+    assert "found no libamdhip64 to inspect" in said and "bridge is attached" not in said
+
+
+@pytest.mark.parametrize("cure", ["--exclude=static", "--no-bridge"])
+def test_a_runtime_that_is_built_in_is_refused(stage, build, cure):
+    stage.add()
+    inputs = build.unit(), SOURCES / "runtime.c", build.compile(WHOLE), "-Wl,-Bsymbolic"
+    fat = library(stage.tree / "lib/libstatic.so", *inputs).read_bytes()
+    stage.refuses("lib/libstatic.so has its HIP runtime built in", "exclude")
+    stage.offload(cure)
+    assert ((stage.tree / "lib/libstatic.so").read_bytes() == fat) == (cure != "--no-bridge")

@@ -99,7 +99,7 @@ MUTANTS = [
         "hip/runtime",
         [INDIRECT],
         always_capable=("elif not self._has_loader(runtime):", "elif False:"),
-        renamed_copy=("if self._defines(library, REGISTER):", "if False:"),
+        renamed_copy=("if self._defines(library, REGISTER) and", "if False and"),
         importer=("s.name == name and s.section", "s.name == name"),
     ),
 ]
