@@ -93,9 +93,7 @@ def make_plan(request: Request, survey: Survey) -> Plan:
         destinations=destinations,
         devices=devices,
         uses_bridge=bool(attached) or any(binary.has_bridge for binary in _binaries(survey)),
-        runtime=survey.runtime._replace(incapable=None, unknown=None)
-        if attached
-        else survey.runtime,
+        runtime=survey.runtime.with_bridge() if attached else survey.runtime,
         warnings=warnings,
     )
 
