@@ -12,6 +12,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from fnmatch import fnmatch
 from typing import ClassVar, NamedTuple
 
@@ -25,6 +26,18 @@ from kpack_pkg.settings import Settings
 TAG_DIGITS = 8
 
 
+class Effort(Enum):
+    """How hard to compress a package."""
+
+    LEAST = auto()  # for content that is mostly compressed already
+    USUAL = auto()
+    MOST = auto()  # as distributions do, which takes longer than all the rest of our work
+
+    @staticmethod
+    def for_content(is_compressed: bool) -> Effort:
+        return Effort.LEAST if is_compressed else Effort.USUAL
+
+
 class NewPackage(NamedTuple):
     """A package to write. With the original's name, it also has all its fields and scripts."""
 
@@ -34,7 +47,7 @@ class NewPackage(NamedTuple):
     summary: str = ""
     description: Sequence[str] = ()
     is_debug: bool = False
-    is_compressed: bool = False  # whether most of its content is, so that little is to be gained
+    effort: Effort = Effort.USUAL
 
 
 class WrittenPackage(NamedTuple):

@@ -26,6 +26,7 @@ from kpack_pkg.fs.tree import list_tree
 from kpack_pkg.package_files.arguments import expand_changes
 from kpack_pkg.package_files.detect import package_kind, refuse_other_archive
 from kpack_pkg.package_files.original import (
+    Effort,
     NewPackage,
     Original,
     has_files_of_a_split,
@@ -200,7 +201,7 @@ def _pack(copy: _Copy, outcome: PruneOutcome, folder: str, log: Reporter) -> str
     result = os.path.join(folder, copy.source.output_name)
     if isinstance(container, Original):
         if has_changed:
-            return _write_package(container, removed, folder)
+            return _write_package(container, removed, folder, _size_of(copy.source.location))
         log.note(f"{shown(copy.source.name)} is left out: it has nothing to prune")
         return None
     if container is None and not os.path.lexists(top):
@@ -217,12 +218,15 @@ def _pack(copy: _Copy, outcome: PruneOutcome, folder: str, log: Reporter) -> str
     return result
 
 
-def _write_package(original: Original, removed: Collection[str], folder: str) -> str:
+def _write_package(original: Original, removed: Collection[str], folder: str, old_size: int) -> str:
     """Write the package, and read it back with the distribution's own tools."""
     processors = filter(None, map(named_in, original.paths))
     relations = original.relations_on_earlier_repacks(processors)
     package = NewPackage(original.name, remaining_paths(original, removed), relations)
     path = original.write(package, folder).path
+    if os.path.getsize(path) >= old_size:  # the original was compressed harder
+        os.unlink(path)
+        path = original.write(package._replace(effort=Effort.MOST), folder).path
 
     listing = list_tree(original.root)
     with unpacked([path], folder=folder, are_fresh=True) as (written,):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, cast
 
 from kpack_pkg.base.errors import blame
 from kpack_pkg.package_files import names
-from kpack_pkg.package_files.original import NewPackage, Original, remaining_paths
+from kpack_pkg.package_files.original import Effort, NewPackage, Original, remaining_paths
 from kpack_pkg.package_files.rpm.original import OriginalRpm
 from kpack_pkg.package_files.rpm.rich_relations import split_relations
 from kpack_pkg.settings import Settings
@@ -39,14 +39,16 @@ def one_package(original: Original, plans: Sequence[HostPlan]) -> list[NewPackag
     built = (processor for survey in surveys for processor in survey.built)
     relations.update(original.relations_on_earlier_repacks(built))
     is_compressed = host.is_compressed and 2 * _size(original, archives) > _size(original, paths)
-    packages = [NewPackage(original.name, paths, relations, is_compressed=is_compressed)]
+    packages = [
+        NewPackage(original.name, paths, relations, effort=Effort.for_content(is_compressed))
+    ]
 
     debug_archives = [path for device in devices for path in device.debug_archives]
     if debug_archives:
         # Its name is not that of the host's own debug package, which still fits. It needs no exact
         # version of the host, since that would hold back the next official one.
         debug = _debug_package(original, f"{original.name}-gfx", original.name, debug_archives)
-        packages.append(debug._replace(is_compressed=host.is_compressed))
+        packages.append(debug._replace(effort=Effort.for_content(host.is_compressed)))
     return packages
 
 
@@ -67,13 +69,13 @@ def package_set(original: Original, plans: Sequence[HostPlan]) -> list[NewPackag
             relations=relations[name],
             summary=names.summary(original.name, suffix),
             description=names.description(original.name, suffix, empty_kind),
-            is_compressed=split.is_compressed and device is not None,
+            effort=Effort.for_content(split.is_compressed and device is not None),
         )
         packages.append(package)
         if device and device.debug_archives:
             needed = f"{name} (= {original.new_version})" if original.kind == "deb" else None
             debug = _debug_package(original, name, needed, device.debug_archives)
-            packages.append(debug._replace(is_compressed=split.is_compressed))
+            packages.append(debug._replace(effort=Effort.for_content(split.is_compressed)))
     return packages
 
 

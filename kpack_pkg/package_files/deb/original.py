@@ -94,7 +94,7 @@ class OriginalDeb(Original):
 
         version = self.new_version.rpartition(":")[2]
         path = os.path.join(folder, f"{package.name}_{version}_{self.architecture}.deb")
-        write_deb(path, list(control.values()), data, self.time, package.is_compressed)
+        write_deb(path, list(control.values()), data, self.time, package.effort)
         return path, installed_size
 
     def _new_stanza(self, package: NewPackage) -> Stanza:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import io
+import lzma
 import tarfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,22 +14,23 @@ import zstandard
 
 from kpack_pkg.base.errors import LimitError
 from kpack_pkg.formats import ar
+from kpack_pkg.package_files.original import Effort
 
 Content = Union[str, bytes, None]  # a file to read, the bytes themselves, or nothing
 TarMembers = Sequence[tuple[tarfile.TarInfo, Content]]
 
 _HEADER_SIZE, _LARGEST = 60, 10**10 - 1
+_SUFFIXES = {Effort.LEAST: "gz", Effort.USUAL: "zst", Effort.MOST: "xz"}
 
 
-def write_deb(path: str, control: TarMembers, data: TarMembers, time: int, is_quick: bool) -> None:
-    """Write a package. `is_quick` is for data that is compressed already."""
+def write_deb(path: str, control: TarMembers, data: TarMembers, time: int, effort: Effort) -> None:
     with open(path, "xb") as file:
         file.write(ar.MAGIC)
         with _member(file, "debian-binary", time):
             file.write(b"2.0\n")
         for name, members in (("control", control), ("data", data)):
-            with _member(file, f"{name}.tar.{'gz' if is_quick else 'zst'}", time):
-                _write_tar(file, members, is_quick)
+            with _member(file, f"{name}.tar.{_SUFFIXES[effort]}", time):
+                _write_tar(file, members, effort)
 
 
 @contextmanager
@@ -45,9 +47,9 @@ def _member(file: IO[bytes], name: str, time: int) -> Iterator[None]:
     file.write(b"\n" if size % 2 else b"")
 
 
-def _write_tar(file: IO[bytes], members: TarMembers, is_quick: bool) -> None:
+def _write_tar(file: IO[bytes], members: TarMembers, effort: Effort) -> None:
     with (
-        _compressor(file, is_quick) as stream,
+        _compressor(file, effort) as stream,
         tarfile.open(fileobj=stream, mode="w", format=tarfile.GNU_FORMAT, encoding="utf-8") as tar,
     ):
         for member, content in members:
@@ -58,9 +60,11 @@ def _write_tar(file: IO[bytes], members: TarMembers, is_quick: bool) -> None:
                 tar.addfile(member, None if content is None else io.BytesIO(content))
 
 
-def _compressor(file: IO[bytes], is_quick: bool) -> gzip.GzipFile | IO[bytes]:
-    if is_quick:
+def _compressor(file: IO[bytes], effort: Effort) -> gzip.GzipFile | IO[bytes]:
+    if effort is Effort.LEAST:
         return gzip.GzipFile("", "wb", 1, file, mtime=0)
+    if effort is Effort.MOST:
+        return lzma.LZMAFile(file, "wb")
     # Even the quickest level of xz would take longer than the whole split.
     compressor = zstandard.ZstdCompressor(level=9, threads=2, write_checksum=True)
     return compressor.stream_writer(file, closefd=False)

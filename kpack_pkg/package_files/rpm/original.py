@@ -16,7 +16,7 @@ from kpack_pkg.gpu.groups import ALL
 from kpack_pkg.gpu.targets import sort_names
 from kpack_pkg.package_files import names
 from kpack_pkg.package_files.extract import Extractor, tar_from
-from kpack_pkg.package_files.original import NewPackage, Original
+from kpack_pkg.package_files.original import Effort, NewPackage, Original
 from kpack_pkg.package_files.rpm import tags
 from kpack_pkg.package_files.rpm.filelists import FileListWriter
 from kpack_pkg.package_files.rpm.header import LEAD_SIZE, Header, Kind, Value, lead_for, read_header
@@ -25,7 +25,7 @@ from kpack_pkg.package_files.rpm.write import RpmFile, add_relation, write_rpm
 
 # It sorts above the original, and below the same release with any number after it.
 _RELEASE_SUFFIX = ".kpack1"
-_LEVEL, _QUICK_LEVEL = 9, 1
+_ZSTD_LEVELS = {Effort.LEAST: 1, Effort.USUAL: 9, Effort.MOST: 19}
 _MD5 = 1  # the digest of files where the header names none
 
 
@@ -105,7 +105,7 @@ class OriginalRpm(Original):
 
         version = self.new_version.rpartition(":")[2]
         path = os.path.join(folder, f"{package.name}-{version}.{architecture}.rpm")
-        level = _QUICK_LEVEL if package.is_compressed else _LEVEL
+        level = _ZSTD_LEVELS[package.effort]
         installed_size = write_rpm(path, lead_for(package.name, self.lead), header, files, level)
         return path, installed_size
 

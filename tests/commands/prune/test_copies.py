@@ -126,6 +126,17 @@ def test_a_package_installs_over_its_original_and_gives_way_to_the_next(files, k
     assert not (machine.root / "opt/work/libwork.so").exists() and "work" in machine.installed
 
 
+def test_a_package_is_no_larger_than_one_that_was_compressed_harder(files, tmp_path):
+    numbers = " ".join(map(str, range(100_000))).encode()  # far smaller with xz than with zstd
+    package = fat_deb(tmp_path, {**below("opt/work", files), "opt/work/numbers": numbers})
+    run("dpkg-deb", "-Zxz", "--root-owner-group", "--build", tmp_path / "work.tree", package)
+    prune(package, out=tmp_path / "out")
+    (result,) = (tmp_path / "out").iterdir()
+    assert result.stat().st_size < package.stat().st_size
+    assert "data.tar.xz" in run("ar", "t", result).stdout
+    assert_is_pruned(debian.Deb(result).unpack() / "opt/work")
+
+
 def test_a_faulty_package_is_not_handed_out(files, tmp_path, monkeypatch):
     write = original.write_deb
     monkeypatch.setattr(
