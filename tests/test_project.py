@@ -1,6 +1,7 @@
 """Promises that the documents make about the project itself."""
 
 import ast
+import inspect
 import re
 import sys
 from collections import Counter, defaultdict
@@ -8,6 +9,7 @@ from graphlib import TopologicalSorter
 
 import pytest
 
+import kpack_pkg
 from kpack_pkg import __version__
 from tests.mutants import MUTANTS
 from tests.support.installation import manual_pages
@@ -124,6 +126,17 @@ def test_each_mutant_still_fits_the_code():
     for mutant in MUTANTS:
         assert mutant.applied(ROOT) != (ROOT / mutant.file).read_text()
         assert all((ROOT / test.partition("::")[0]).exists() for test in mutant.tests)
+
+
+@pytest.mark.parametrize("name", ["offload_tree", "repack_packages", "prune_paths"])
+def test_the_manual_has_the_real_signature(name):
+    text = (ROOT / "docs/python-api.md").read_text()
+    source = re.search(rf"(?ms)^{name}(\(.*?\))\n```", text)[1]
+    shown = inspect.signature(eval(f"(lambda {source[1:-1]}: None)")).parameters
+    real = inspect.signature(getattr(kpack_pkg, name)).parameters
+    assert {key: p.default for key, p in shown.items()} == {
+        key: p.default for key, p in real.items()
+    }
 
 
 def test_links_between_documents_lead_somewhere():

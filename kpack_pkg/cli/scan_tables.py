@@ -49,7 +49,10 @@ def print_summary(
 ) -> None:
     """Print the largest files, the totals and the forecast, and every file that is at fault."""
     with_code = [report for report in reports if report.objects]
-    print(f"{counted(len(with_code), 'file')} with device code; --no-summary shows each")
+    # Bitcode is not decoded, and alone in a file it may as well be for a CPU.
+    has_bitcode = any(report.objects[0].kind == "llvm-bitcode" for report in with_code)
+    what = "device code or LLVM bitcode" if has_bitcode else "device code"
+    print(f"{counted(len(with_code), 'file')} with {what}; --no-summary shows each")
     largest = sorted(with_code, key=lambda report: -report.size)[:_LARGEST_FILES]
     if largest:
         rows = [(report.path, size(report.size)) for report in largest]

@@ -158,6 +158,12 @@ def test_bitcode_in_objects_and_static_libraries(build, tmp_path, flags):
     assert len(of_kind(report, "member")) == 1
 
 
+def test_a_summary_does_not_call_bitcode_device_code(tmp_path):
+    for number in range(30):
+        (tmp_path / f"{number}.bc").write_bytes(b"BC\xc0\xde" + bytes(60))
+    assert "30 files with device code or LLVM bitcode" in kpack("scan", tmp_path).stdout
+
+
 def test_32_bit_elf_and_spirv(build):
     bundle = forge.bundle({"hip-spirv64-amd-amdhsa--amdgcnspirv": b"\x03\x02\x23\x07" + bytes(16)})
     (report,) = scan(build.raw_unit(bundle, host="i686"))
