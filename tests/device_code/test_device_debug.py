@@ -146,7 +146,7 @@ def test_generic_code_that_is_copied_brings_its_debug_information(stage, build):
 
 def header_of(code, name):
     elf = ELFFile(io.BytesIO(code))
-    return elf["e_shoff"] + 64 * elf.get_section_index(name)
+    return elf["e_shoff"] + 64 * [section.name for section in elf.iter_sections()].index(name)
 
 
 def patched(code, offset, layout, value):

@@ -16,7 +16,12 @@ def has_dwarf(code):
 @cache
 def _essentials(code):
     elf = ELFFile(io.BytesIO(code))
-    loaded = [(s.name, s["sh_addr"], s.data()) for s in elf.iter_sections() if s["sh_flags"] & 2]
+    # For a section without bytes, an old pyelftools gives whatever lies at its offset.
+    loaded = [
+        (s.name, s["sh_addr"], s["sh_size"], s["sh_type"] == "SHT_NOBITS" or s.data())
+        for s in elf.iter_sections()
+        if s["sh_flags"] & 2
+    ]
     symbols = elf.get_section_by_name(".symtab").iter_symbols()
     return (
         elf["e_flags"],
