@@ -15,12 +15,15 @@ from tests.support.tools import EXTRA_TOOLS, run, version_of, which
 
 MORE = os.environ.get("KPACK_MORE_MANAGERS")
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
+LOADER = "ld-linux-x86-64.so.2"
 
 
 def wrap_programs(suite, folder, *names):
     """Put scripts into `folder` that run the programs of an unpacked suite, on its libraries."""
     folder.mkdir(exist_ok=True)
-    loader = [suite / LIBRARIES / "ld-linux-x86-64.so.2", "--library-path", suite / LIBRARIES]
+    folders = [suite / LIBRARIES, suite / LIBRARIES.removeprefix("usr/")]  # Debian 12 has both
+    dynamic_loader = next((f for f in folders if (f / LOADER).exists()), folders[0]) / LOADER
+    loader = [dynamic_loader, "--library-path", ":".join(map(str, folders))]
     for name in names:
         if not (suite / "usr/bin" / name).exists():
             raise MissingTool(f"{name} in {suite.name}")
