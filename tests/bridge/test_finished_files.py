@@ -96,7 +96,7 @@ def test_a_kept_gpu_gets_what_it_got(rig, build, runtime, gpu, targets, flags, t
     for gpus in (f"{gpu},gfx90a", gpu):  # beside the other GPU, HIP 6.4 takes the GPU's own code
         was, now = (drive(rig, runtime, gpus, path, "use=0", status=None) for path in (fat, small))
         assert (now.returncode, now.lines) == (was.returncode, was.lines)
-    if gpu == "gfx1030" and runtime.version >= (6, 0):
+    if gpu == "gfx1030" and runtime.version >= (6, 2):
         takes_generic = runtime.version == (6, 4) and "gfx10-3-generic" in targets
         taken = oracle.fat_code(fat)[0]["gfx10-3-generic" if takes_generic else gpu]
         assert now.lines == [hip.logged(gpu, taken)]
@@ -111,7 +111,7 @@ def test_through_the_bridge_own_code_needs_no_generic_beside_it(rig, build, runt
         assert len(list(tmp_path.glob(".kpack/*.kpack"))) == archives
         done = rig.drive(runtime, "gfx1030", f"open={split}", "use", status=None)
         is_loaded = done.lines == [hip.logged("gfx1030", code["gfx1030"])]
-        assert is_loaded == (runtime.version >= (6, 0))  # generic code comes with a new format
+        assert is_loaded == (runtime.version >= (6, 2))  # generic code comes with a new format
         kpack("prune", tmp_path, "--gpu=gfx1030")
 
 

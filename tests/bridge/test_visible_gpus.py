@@ -147,6 +147,12 @@ def test_the_advice_that_hides_a_gpu_leaves_the_one_that_works(
     for name, value in env.items():
         monkeypatch.setenv(name, value)
 
+    # Beside another suite's runtime lies its libc, on which the programs that doctor calls fail.
+    (tmp_path / "rocm").mkdir()
+    for pattern in ("libamdhip64*", "libhsa*"):
+        for path in runtime.library.parent.glob(pattern):
+            (tmp_path / "rocm" / path.name).symlink_to(path)
+
     def doctor(status):
         with monkeypatch.context() as patch:
             patch.setenv("LD_LIBRARY_PATH", str(runtime.library.parent))
