@@ -155,7 +155,7 @@ def test_the_advice_that_hides_a_gpu_leaves_the_one_that_works(
 
     def doctor(status):
         with monkeypatch.context() as patch:
-            patch.setenv("LD_LIBRARY_PATH", str(runtime.library.parent))
+            patch.setenv("LD_LIBRARY_PATH", str(tmp_path / "rocm"))
             return json.loads(kpack("doctor", library, "--json", status=status).stdout)
 
     (hint,) = doctor(status=1)["hints"]
