@@ -160,6 +160,11 @@ def test_a_link_to_a_shared_folder_stays_though_one_processor_fills_it():
     assert found([file], {"usr/lib/rocblas/library": "4.4/library"}).owners == {file: "gfx900"}
 
 
+def test_a_link_that_any_gpu_may_open_keeps_a_whole_set_in_the_host():
+    files = [ROCBLAS + name for name in ("a_gfx900.dat", "b_gfx900.co", "a_gfx906.dat")]
+    assert found(files, {ROCBLAS + "default.dat": "a_gfx900.dat"}).owners == {files[2]: "gfx906"}
+
+
 def test_a_link_under_another_processors_name_is_a_loan():
     file, link = ROCBLAS + "a_gfx1030.dat", ROCBLAS + "a_gfx1031.dat"
     links = dict.fromkeys([link, ROCBLAS + "b_gfx1030.dat"], "a_gfx1030.dat")

@@ -51,7 +51,8 @@ def test_a_runtime_for_another_machine_is_passed_over(stage, build, monkeypatch)
 
 def test_a_library_that_only_calls_the_runtime_is_not_it(stage, build):
     runtime = library(stage.tree / "lib/libown.so", SOURCES / "runtime.c", build.compile(WHOLE))
-    middle = library(stage.tree / "lib/libmid.so", build.unit("mid"), runtime)
+    caller = build.compile("int hipGetDeviceCount(int *), (*counter)(int *) = hipGetDeviceCount;\n")
+    middle = library(stage.tree / "lib/libmid.so", build.unit("mid"), caller, runtime)
     library(stage.tree / "lib/liba.so", build.unit(), middle)
     assert "lib/libown.so, which cannot load" in stage.offload().stderr
 
