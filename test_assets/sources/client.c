@@ -20,6 +20,8 @@
 #include <fcntl.h>
 #include <link.h>
 #include <pthread.h>
+#include <semaphore.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,21 +35,29 @@ static _Thread_local struct {
     void *handle, *kernel;
 } wrappers[4096];
 static _Thread_local size_t wrapper_count;
+static _Thread_local bool has_used_a_gpu;
 
 static int find_runtime(struct dl_phdr_info *object, size_t size, void *path) {
     *(const char **)path = object->dlpi_name;
     return strstr(object->dlpi_name, "libamdhip64.so") != NULL;
 }
 
-static void *hip_function(const char *name) {
+static void *optional_hip_function(const char *name) {
     const char *path;
     void *runtime = dl_iterate_phdr(find_runtime, &path) ? dlopen(path, RTLD_LAZY) : NULL;
-    void *function = runtime ? dlsym(runtime, name) : NULL;
+    if (!runtime)
+        return NULL;
+    void *function = dlsym(runtime, name);
+    dlclose(runtime);
+    return function;
+}
+
+static void *hip_function(const char *name) {
+    void *function = optional_hip_function(name);
     if (!function) {
         fprintf(stderr, "no loaded HIP runtime has %s\n", name);
         exit(2);
     }
-    dlclose(runtime);
     return function;
 }
 
@@ -84,6 +94,8 @@ static void use_kernels(const char *only) {
                 error = get_attributes(attributes, wrappers[i].kernel);
             if (error)
                 printf("error %d from wrapper %zu on device %d\n", error, i, device);
+            else
+                has_used_a_gpu = true;
         }
     }
     fflush(stdout);
@@ -116,7 +128,25 @@ static void open_library(const char *path, int flags) {
     require(libraries[library_count++].handle && !error, error);
 }
 
+static void post(void *stream, int status, void *semaphore) {
+    sem_post(semaphore);
+}
+
+/* HIP 6.3 can deadlock in dlclose, with fat libraries too. It holds the dynamic loader's lock and
+ * waits for its event thread, whose first callback needs that lock. So get that callback done. */
+static void wait_for_event_thread(void) {
+    int (*add_callback)(void *, __typeof__(post), void *, unsigned) =
+        optional_hip_function("hipStreamAddCallback"); /* the mock has none */
+    sem_t called;
+    sem_init(&called, 0, 0);
+    if (add_callback && add_callback(NULL, post, &called, 0) == 0)
+        sem_wait(&called);
+}
+
 static void close_library(void) {
+    if (has_used_a_gpu)
+        wait_for_event_thread();
+    has_used_a_gpu = false;
     dlclose(libraries[--library_count].handle);
     wrapper_count = libraries[library_count].wrappers_before;
 }
