@@ -116,7 +116,7 @@ def _leapfrog(draft: Draft, run: list[Part], parts: list[Part], table_end: int) 
         frontier = run[-1].end + shift
         if _can_reach(draft, frontier) and frontier <= first.start + draft.page:
             return shift, frontier
-    cause = "link it dynamically, or with ld.bfd and -z separate-code"
+    cause = "link it dynamically"
     blocker = parts[len(run)].origin if len(parts) > len(run) else None
     if blocker and blocker.number in draft.pinned:
         cause = f"{blocker.name!r} is in the way, and {draft.pinned[blocker.number]}"

@@ -14,3 +14,6 @@ def test_its_notes_move_instead(stage, build):
 def test_no_room_is_an_error(stage, build):
     stage.add(build.link(None, "static", "bfd", "-Wl,-z,noseparate-code"))
     stage.refuses("no room", "link it dynamically")
+    thin = stage.add(build.link(None, "exec", "bfd", "-Wl,-z,noseparate-code"))
+    stage.succeeds()
+    assert_runs_offloaded(build, thin)
