@@ -12,6 +12,8 @@ HIP = ["-x", "hip", "-nogpuinc", "-nogpulib", "-fhip-new-launch-api"]
 DEBUG = ["-gdwarf-4", "-O1"]
 DEVICE_DEBUG = "-g"
 BUILD_ID = "-Wl,--build-id=sha1"
+# Its note leaves room for two more program headers, whichever other notes a linker puts first.
+LONG_BUILD_ID = "-Wl,--build-id=0x" + "5a" * 96
 DEFAULT_TARGETS = ("gfx90a", "gfx1100")
 RUNTIME = "libamdhip64.so.7"
 
@@ -142,7 +144,7 @@ class Builder:
         mode = {
             "pie": ["-pie"],
             "exec": ["-no-pie"],
-            "static": ["-static"],
+            "static": ["-static", LONG_BUILD_ID],
             "lib": ["-shared", "-Wl,-soname,libwork.so.1"],
         }[kind]
         driver = self._clang(host, "clang" if host else "clang++")

@@ -35,7 +35,7 @@ def test_through_other_libraries(stage, build, name, depth, capable):
 
 @pytest.mark.parametrize(("tags", "words"), [("disable", "cannot load"), ("enable", "found no")])
 def test_rpath_is_handed_down_and_runpath_is_not(stage, build, tags, words):
-    runtime = library(stage.tree / "private/libamdhip64.so.6")
+    runtime = library(stage.tree / "private/libamdhip64.so.99")  # a name that no machine has
     middle = library(stage.tree / "private/libmid.so", runtime, rpath="/nowhere", tags="disable")
     library(stage.tree / "lib/top.so", build.unit(), middle, rpath="$ORIGIN/../private", tags=tags)
     assert words in stage.offload().stderr

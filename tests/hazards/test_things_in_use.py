@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+from test_assets.builder import LONG_BUILD_ID
 from tests.support import forge, oracle
 from tests.support.postprocess import dwz_and_dh_strip, process
 from tests.support.stage import assert_runs_offloaded
@@ -85,8 +86,10 @@ def note(owner, use):
     """
 
 
-def assert_note_stays(stage, fat, linker, words):
-    """bfd puts enough before the note to make room. The other linkers put it in the way."""
+def assert_note_stays(stage, build, unit, linker, words, *flags):
+    """bfd puts the build ID first, and a long one makes room. Others put the note in the way."""
+    room = [LONG_BUILD_ID] if linker == "bfd" else []
+    fat = build.link([build.unit(), unit], "pie", linker, *room, *flags)
     thin = stage.add(fat)
     if linker != "bfd":
         stage.refuses("'.note.own'", words)
@@ -107,8 +110,7 @@ def assert_note_stays(stage, fat, linker, words):
     ids=["unknown", "code", "data"],
 )
 def test_a_note_in_use_never_moves(stage, build, linker, owner, use, words):
-    fat = build.link([build.unit(), build.compile(note(owner, use))], "pie", linker)
-    assert_note_stays(stage, fat, linker, words)
+    assert_note_stays(stage, build, build.compile(note(owner, use)), linker, words)
 
 
 @pytest.mark.parametrize("linker", LINKERS)
@@ -183,5 +185,5 @@ def test_a_build_id_that_was_never_in_the_first_page(stage, build):
 @pytest.mark.parametrize("linker", LINKERS)
 def test_a_note_that_other_files_can_use(stage, build, linker):
     public = build.compile(note("FDO", "").replace("hidden", "default"))
-    fat = build.link([build.unit(), public], "pie", linker, "-rdynamic")
-    assert_note_stays(stage, fat, linker, "other files can use its symbol 'own'")
+    words = "other files can use its symbol 'own'"
+    assert_note_stays(stage, build, public, linker, words, "-rdynamic")

@@ -55,7 +55,7 @@ def test_with_debhelper(tmp_path, installed, build):
 @pytest.mark.slow
 def test_with_rpm(tmp_path, installed, build):
     def build_sizes(*flags):
-        return {n: int(p.query("--qf", "%{size}")[0]) for n, p in project.build(*flags).items()}
+        return {n: int(p.query("--qf", "%{longsize}")[0]) for n, p in project.build(*flags).items()}
 
     project = rpm.Project(tmp_path, installed, rpm.rpmbuild("system"), library(build, *CODE_BYTES))
     for gpu in CODE_BYTES:
