@@ -30,6 +30,7 @@
 #include <unistd.h>
 
 #define ROUNDS 10
+#define HIP_6_3 60300000
 
 static _Thread_local struct {
     void *handle, *kernel;
@@ -133,13 +134,18 @@ static void post(void *stream, int status, void *semaphore) {
 }
 
 /* HIP 6.3 can deadlock in dlclose, with fat libraries too. It holds the dynamic loader's lock and
- * waits for its event thread, whose first callback needs that lock. So get that callback done. */
+ * waits for its event thread, whose first callback needs that lock. So get that callback done.
+ * Older runtimes get none, as HIP 5.2 can crash if dlclose follows a callback at once. */
 static void wait_for_event_thread(void) {
+    int (*get_version)(int *) = optional_hip_function("hipRuntimeGetVersion");
+    int version = 0;
+    if (!get_version || get_version(&version) != 0 || version < HIP_6_3)
+        return;
     int (*add_callback)(void *, __typeof__(post), void *, unsigned) =
-        optional_hip_function("hipStreamAddCallback"); /* the mock has none */
+        hip_function("hipStreamAddCallback");
     sem_t called;
     sem_init(&called, 0, 0);
-    if (add_callback && add_callback(NULL, post, &called, 0) == 0)
+    if (add_callback(NULL, post, &called, 0) == 0)
         sem_wait(&called);
 }
 
