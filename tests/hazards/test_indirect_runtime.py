@@ -75,3 +75,13 @@ def test_a_runtime_that_is_built_in_is_refused(stage, build, cure):
     stage.refuses("lib/libstatic.so has its HIP runtime built in", "exclude")
     stage.offload(cure)
     assert ((stage.tree / "lib/libstatic.so").read_bytes() == fat) == (cure != "--no-bridge")
+
+
+@pytest.mark.parametrize("is_excluded", [False, True])
+def test_a_shim_that_is_built_in_draws_a_warning(stage, build, is_excluded):
+    stage.add()
+    path = stage.tree / "lib/libstatic.so"
+    fat = library(path, build.unit(), SOURCES / "runtime.c", "-Wl,-Bsymbolic").read_bytes()
+    said = stage.offload(*(["--exclude=static"] if is_excluded else [])).stderr
+    assert ("lib/libstatic.so has its HIP runtime built in" in said) != is_excluded
+    assert (path.read_bytes() == fat) == is_excluded
