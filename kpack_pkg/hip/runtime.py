@@ -25,6 +25,8 @@ _RUNTIME_NAME = re.compile(r"libamdhip64[^/]*\.so[.0-9]*")  # auditwheel puts a 
 # Every HIP runtime has this function. A file that only takes the registration hands it on to a
 # runtime that we cannot see.
 _RUNTIME_FUNCTION = "hipGetDeviceCount"
+# A binary with one of these names is a whole runtime, or can look one up while it runs.
+_WAYS_TO_A_RUNTIME = (_RUNTIME_FUNCTION.encode(), b"dlsym", b"dlvsym")
 _SYMBOL_VERSION = re.compile(rb"(?<=\0)hip_([0-9]+)\.([0-9]+)(?=\0)")
 # Debian's patch for siblings changes neither version nor symbols. But it lists the last digits of
 # gfx900's siblings twice, and the compiler keeps those as constants or within instructions.
@@ -40,12 +42,12 @@ class RuntimeCheck(NamedTuple):
     incapable: str | None = None  # its runtime cannot load archives
     unknown: str | None = None  # its runtime is not on this machine
     built_in: str | None = None  # its runtime cannot, and the bridge cannot be attached either
-    is_built_in_whole: bool = False  # some binary has a whole such runtime, and not just a shim
+    is_built_in_real: bool = False  # that is a whole runtime or a shim for one, and not a stub
     sonames: frozenset[str] = frozenset()  # of the runtimes that the binaries ask for
 
     def with_bridge(self) -> RuntimeCheck:
         """Return what still matters once the bridge is attached wherever it can be."""
-        return RuntimeCheck(built_in=self.built_in, is_built_in_whole=self.is_built_in_whole)
+        return RuntimeCheck(built_in=self.built_in, is_built_in_real=self.is_built_in_real)
 
 
 class Abilities(NamedTuple):
@@ -69,7 +71,9 @@ class Runtimes:
         self._abilities: dict[str, Abilities] = {}
 
     def judge(
-        self, binaries: Iterable[tuple[str, Links]], with_own_runtime: Iterable[str] = ()
+        self,
+        binaries: Iterable[tuple[str, Links]],
+        with_own_runtime: Iterable[tuple[str, Links]] = (),
     ) -> RuntimeCheck:
         """Say which binaries could not load archives without the bridge.
 
@@ -89,15 +93,19 @@ class Runtimes:
                 incapable = incapable or (
                     f"{shown(path)} links to {shown(runtime)}, which cannot load kpack archives"
                 )
-        files = {path: os.path.join(self._root, path) for path in with_own_runtime}
-        without_loader = [path for path, file in files.items() if not self._has_loader(file)]
-        whole = [p for p in without_loader if _has_text(files[p], [_RUNTIME_FUNCTION.encode()])]
+        without_loader, real = [], []
+        for path, links in with_own_runtime:
+            file = os.path.join(self._root, path)
+            if not self._has_loader(file):
+                without_loader.append(path)
+                if _has_text(file, _WAYS_TO_A_RUNTIME) or self._find_runtime(path, links).name:
+                    real.append(path)
         if without_loader:
             built_in = (
-                f"{shown((whole or without_loader)[0])} has its HIP runtime built in, which cannot "
+                f"{shown((real or without_loader)[0])} has its HIP runtime built in, which cannot "
                 "load kpack archives and leaves no place for the bridge"
             )
-        return RuntimeCheck(incapable, unknown, built_in, bool(whole), frozenset(sonames - {""}))
+        return RuntimeCheck(incapable, unknown, built_in, bool(real), frozenset(sonames - {""}))
 
     def guess_needs_bridge(self, installed: str) -> bool:
         """Guess whether a build will attach the bridge, before it has made any binary.

@@ -169,7 +169,7 @@ def _tell_about_runtime(job: Job) -> None:
     runtime = job.plan.runtime
     if doubt := runtime.incapable or runtime.unknown:
         job.log.warn(f"{doubt}; --bridge makes it load its code on any runtime")
-    if runtime.is_built_in_whole and job.request.bridge != "no":
+    if runtime.is_built_in_real and job.request.bridge != "no":
         raise KpackError(f"{runtime.built_in}; {job.request.cures.exclude}")
     if runtime.built_in:
         job.log.warn(f"{runtime.built_in}; {job.request.cures.exclude}")

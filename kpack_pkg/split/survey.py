@@ -90,7 +90,9 @@ def survey(request: Request) -> Survey:
     unbridged = [host for host in hosts if not host.has_bridge]
     runtime = Runtimes([root, *request.other_trees, "/"]).judge(
         [(host.file.path, host.links) for host in unbridged if host.can_attach],
-        with_own_runtime=[host.file.path for host in unbridged if not host.can_attach],
+        with_own_runtime=[
+            (host.file.path, host.links) for host in unbridged if not host.can_attach
+        ],
     )
     return Survey(
         paths=[*listing.files, *listing.symlinks],

@@ -67,21 +67,35 @@ def test_a_shim_is_not_taken_for_the_runtime(stage, build):
     assert "found no libamdhip64 to inspect" in said and "bridge is attached" not in said
 
 
-@pytest.mark.parametrize("cure", ["--exclude=static", "--no-bridge"])
-def test_a_runtime_that_is_built_in_is_refused(stage, build, cure):
+def with_own_registration(stage, build, *inputs):
+    """Stage a fat library that defines the function which registers its code."""
     stage.add()
-    inputs = build.unit(), SOURCES / "runtime.c", build.compile(WHOLE), "-Wl,-Bsymbolic"
-    fat = library(stage.tree / "lib/libstatic.so", *inputs).read_bytes()
+    path = stage.tree / "lib/libstatic.so"
+    return library(path, build.unit(), SOURCES / "runtime.c", *inputs, "-Wl,-Bsymbolic")
+
+
+@pytest.mark.parametrize("way", ["whole", "dlsym", "dlvsym", "linked", "linked through another"])
+@pytest.mark.parametrize("cure", ["--exclude=static", "--no-bridge"])
+def test_a_runtime_that_is_built_in_or_behind_a_shim_is_refused(stage, build, way, cure):
+    if way == "whole":
+        to_runtime = build.compile(WHOLE)
+    elif way == "linked":
+        to_runtime = build.runtime()
+    elif way == "linked through another":
+        to_runtime = library(stage.tree / "lib/libmid.so", build.runtime())
+    else:
+        to_runtime = build.compile(f"void *{way}(void), *(*look_up)(void) = {way};\n")
+    path = with_own_registration(stage, build, to_runtime)
+    fat = path.read_bytes()
     stage.refuses("lib/libstatic.so has its HIP runtime built in", "exclude")
     stage.offload(cure)
-    assert ((stage.tree / "lib/libstatic.so").read_bytes() == fat) == (cure != "--no-bridge")
+    assert (path.read_bytes() == fat) == (cure != "--no-bridge")
 
 
 @pytest.mark.parametrize("is_excluded", [False, True])
-def test_a_shim_that_is_built_in_draws_a_warning(stage, build, is_excluded):
-    stage.add()
-    path = stage.tree / "lib/libstatic.so"
-    fat = library(path, build.unit(), SOURCES / "runtime.c", "-Wl,-Bsymbolic").read_bytes()
+def test_a_stub_with_no_way_to_a_runtime_draws_a_warning(stage, build, is_excluded):
+    path = with_own_registration(stage, build)
+    fat = path.read_bytes()
     said = stage.offload(*(["--exclude=static"] if is_excluded else [])).stderr
     assert ("lib/libstatic.so has its HIP runtime built in" in said) != is_excluded
     assert (path.read_bytes() == fat) == is_excluded
